@@ -1,0 +1,179 @@
+"""The connection pool, transactions under row-level security, and notifications between replicas."""
+
+import asyncio
+import contextlib
+import logging
+import re
+import time
+from collections import defaultdict
+from collections.abc import AsyncIterator, Callable, Iterator
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import asyncpg
+from pydantic_core import from_json, to_json
+
+from app.store.errors import Unavailable
+
+if TYPE_CHECKING:
+    Tx: TypeAlias = asyncpg.Connection[asyncpg.Record] | asyncpg.pool.PoolConnectionProxy[asyncpg.Record]
+else:
+    Tx = asyncpg.Connection
+
+log = logging.getLogger(__name__)
+
+DISCONNECTED = (OSError, asyncpg.PostgresConnectionError, asyncpg.OperatorInterventionError, asyncpg.InterfaceError)
+POOL_SIZE = 6
+PATIENCE_SECONDS = 30.0
+TOPICS = "quorum"
+ESCAPED_NUL = re.compile(r"(?<!\\)((?:\\\\)*)\\u0000")
+
+DROP_PRIVILEGES = """
+DO $$ BEGIN
+    IF (SELECT rolsuper OR rolbypassrls FROM pg_roles WHERE rolname = current_user) THEN
+        PERFORM pg_advisory_xact_lock(hashtext('quorum role'));
+        IF to_regrole('quorum_plain') IS NULL THEN
+            CREATE ROLE quorum_plain NOLOGIN;
+        END IF;
+        IF NOT pg_has_role('quorum_plain', 'MEMBER') THEN
+            GRANT quorum_plain TO CURRENT_USER;
+        END IF;
+        IF NOT has_schema_privilege('quorum_plain', current_schema(), 'CREATE') THEN
+            EXECUTE format('GRANT ALL ON SCHEMA %I TO quorum_plain', current_schema());
+        END IF;
+        SET ROLE quorum_plain;
+    END IF;
+END $$
+"""
+
+
+class Database:
+    def __init__(self, url: str) -> None:
+        self.url = url
+        self.reachable = False
+        self._watchers: dict[str, set[asyncio.Event]] = defaultdict(set)
+        self._channels: dict[str, Callable[[str], object]] = {TOPICS: self._wake}
+
+    async def open(self) -> None:
+        self._pool = await asyncpg.create_pool(
+            self.url, min_size=1, max_size=POOL_SIZE, init=_prepare, reset=_keep_session, timeout=5
+        )
+        await self._connect_listener()
+        self._listening = asyncio.create_task(self._stay_listening())
+
+    async def close(self) -> None:
+        self._listening.cancel()
+        self._listener.terminate()
+        self._pool.terminate()
+        self.reachable = False
+
+    def workspace(self, workspace_id: int) -> contextlib.AbstractAsyncContextManager[Tx]:
+        """A transaction that sees only this workspace's rows."""
+        return self._transaction(f"SET LOCAL quorum.workspace = {workspace_id:d}", PATIENCE_SECONDS)
+
+    def system(self, patience: float = PATIENCE_SECONDS) -> contextlib.AbstractAsyncContextManager[Tx]:
+        """A transaction that sees every workspace, and the operator's own rows."""
+        return self._transaction("SET LOCAL quorum.system = on", patience)
+
+    @contextlib.asynccontextmanager
+    async def connection(self, patience: float = PATIENCE_SECONDS) -> AsyncIterator[Tx]:
+        """Sees no tenant's rows. Waits out a restart, so that a model's reply in hand can still be stored."""
+        deadline = time.monotonic() + patience
+        while True:
+            try:
+                connection = await self._pool.acquire()
+                break
+            except DISCONNECTED as error:
+                if time.monotonic() >= deadline:
+                    raise Unavailable(f"the database is out of reach: {error}") from error
+                await asyncio.sleep(0.2)
+        try:
+            yield connection
+        finally:
+            await self._pool.release(connection)
+
+    @contextlib.asynccontextmanager
+    async def _transaction(self, mode: str, patience: float) -> AsyncIterator[Tx]:
+        async with self.connection(patience) as tx, tx.transaction():
+            await tx.execute(mode)
+            yield tx
+
+    @contextlib.contextmanager
+    def watch(self, topic: str) -> Iterator[asyncio.Event]:
+        """The event is set when the topic is notified, and after any gap in which that could have been missed."""
+        self._watchers[topic].add(changed := asyncio.Event())
+        try:
+            yield changed
+        finally:
+            self._watchers[topic].discard(changed)
+            if not self._watchers[topic]:
+                del self._watchers[topic]
+
+    async def listen(self, channel: str, callback: Callable[[str], object]) -> None:
+        self._channels[channel] = callback
+        with contextlib.suppress(*DISCONNECTED):  # it is added again on reconnecting
+            await self._listener.add_listener(channel, self._relay)
+
+    def _relay(self, _connection: object, _pid: int, channel: str, payload: object) -> None:
+        self._channels[channel](str(payload))
+
+    def _wake(self, topic: str) -> None:
+        for changed in self._watchers.get(topic, ()):
+            changed.set()
+
+    async def _connect_listener(self) -> None:
+        self._listener = await asyncpg.connect(self.url, timeout=5)
+        for channel in list(self._channels):
+            await self._listener.add_listener(channel, self._relay)
+        self.reachable = True
+        for topic in self._watchers:
+            self._wake(topic)
+
+    async def _stay_listening(self) -> None:
+        while True:
+            await asyncio.sleep(0.5)
+            try:
+                if self._listener.is_closed():
+                    await self._connect_listener()
+                    log.info("The database is back")
+                await self._listener.execute("SELECT", timeout=5)
+            except (*DISCONNECTED, asyncpg.PostgresError) as error:
+                if self.reachable:
+                    log.warning("The database is out of reach: %s", error)
+                self.reachable = False
+                self._listener.terminate()
+
+
+async def notify(tx: Tx, topic: str) -> None:
+    await tx.execute("SELECT pg_notify($1, $2)", TOPICS, topic)
+
+
+async def enter_workspace(tx: Tx, workspace_id: int) -> None:
+    """Narrows the rest of a system transaction to one workspace."""
+    await tx.execute(f"SET LOCAL quorum.system = off; SET LOCAL quorum.workspace = {workspace_id:d}")
+
+
+async def lock(tx: Tx, name: str) -> None:
+    await tx.execute("SELECT pg_advisory_xact_lock(hashtextextended($1, 0))", name)
+
+
+async def _prepare(connection: Tx) -> None:
+    await connection.execute(DROP_PRIVILEGES)
+    # A replica that freezes inside a transaction must not keep its locks.
+    await connection.execute("SET idle_in_transaction_session_timeout = '10s'; SET jit = off")
+    # PostgreSQL refuses NUL, which people and models do send.
+    await connection.set_type_codec("text", schema="pg_catalog", format="binary", encoder=_text, decoder=bytes.decode)
+    for kind in ("json", "jsonb"):
+        await connection.set_type_codec(kind, schema="pg_catalog", encoder=_json, decoder=from_json)
+
+
+async def _keep_session(_connection: Tx) -> None:
+    """Replaces the pool's reset, which costs a round trip and would undo `_prepare`."""
+
+
+def _text(value: str) -> bytes:
+    return value.replace("\0", "\ufffd").encode(errors="replace")
+
+
+def _json(value: Any) -> str:
+    text = to_json(value).decode()
+    return ESCAPED_NUL.sub(r"\1\\ufffd", text) if "\\u0000" in text else text

@@ -1,0 +1,20 @@
+"""Errors whose message is written for the person who can mend the cause."""
+
+from pydantic import ValidationError
+
+
+class Refused(Exception):
+    """A request that cannot be carried out as it stands."""
+
+
+class Misconfigured(Exception):
+    """The process cannot start, and waiting will not help."""
+
+
+class Unavailable(Exception):
+    """There is no database just now."""
+
+
+def causes(error: ValidationError) -> dict[str, str]:
+    """Each fault by the dotted name of its field. The rejected value is left out, since it may be a secret."""
+    return {".".join(map(str, e["loc"])): e["msg"].removeprefix("Value error, ") for e in error.errors()}

@@ -1,0 +1,121 @@
+"""How a declared setting gets its value: the highest layer that has one wins, down to variable and default."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Annotated, Any, Generic, TypeVar
+
+from pydantic import BeforeValidator, SecretStr, ValidationError
+from pydantic_settings import BaseSettings, EnvSettingsSource, PydanticBaseSettingsSource, SettingsConfigDict
+
+from app.store import audit
+from app.store.database import Tx, lock, notify
+from app.store.errors import Misconfigured, Refused, causes
+from app.store.vault import Vault
+
+
+def _entries(value: object) -> object:
+    """A list may be typed as text, with an entry on each line or between commas. A comma in braces is a glob's."""
+    if isinstance(value, str):
+        return [entry for part in re.split(r"\n|,(?![^{}\n]*\})", value) if (entry := part.strip())]
+    return value
+
+
+Entries = BeforeValidator(_entries)
+AnyCase = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
+Names = Annotated[list[str], Entries]
+
+
+class Declared(BaseSettings):
+    """A group of settings. Each field's title and description are its form label and its reference entry."""
+
+    model_config = SettingsConfigDict(
+        env_prefix="QUORUM_", env_ignore_empty=True, enable_decoding=False, str_strip_whitespace=True, frozen=True
+    )
+
+    @classmethod
+    def settings_customise_sources(
+        cls, settings_cls: type[BaseSettings], *args: Any, **sources: PydanticBaseSettingsSource
+    ) -> tuple[PydanticBaseSettingsSource, ...]:
+        return (sources["init_settings"],)
+
+    @classmethod
+    def variables(cls) -> dict[str, Any]:
+        values = EnvSettingsSource(cls)()
+        try:
+            cls(**values)
+        except ValidationError as error:
+            faults = (f"QUORUM_{key.split('.')[0].upper()}: {cause}" for key, cause in causes(error).items())
+            raise Misconfigured("; ".join(faults)) from None
+        return values
+
+
+D = TypeVar("D", bound=Declared)
+
+
+@dataclass(frozen=True)
+class Resolved(Generic[D]):
+    values: D
+    origins: dict[str, str]
+
+
+def resolve(declared: type[D], layers: Mapping[str, Mapping[str, Any]]) -> Resolved[D]:
+    """`layers` are named, lowest first, and lie over the variables."""
+    values, origins = {}, dict.fromkeys(declared.model_fields, "default")
+    for origin, layer in {"environment": declared.variables(), **layers}.items():
+        for key in layer.keys() & origins.keys():
+            values[key], origins[key] = layer[key], origin
+    return Resolved(declared(**values), origins)
+
+
+@dataclass(frozen=True)
+class Stored:
+    """One layer in the database: the operator's in system mode, else the workspace's or one of its repositories'."""
+
+    values: dict[str, Any]
+    versions: dict[str, int]
+
+
+async def stored(tx: Tx, vault: Vault, repository_id: int = 0) -> Stored:
+    rows = await tx.fetch(
+        """SELECT key, value, sealed, version FROM settings
+           WHERE coalesce(workspace_id, -1) = coalesce(current_workspace(), -1) AND repository_id = $1""",
+        repository_id,
+    )
+    return Stored(
+        {row["key"]: vault.unseal(row["sealed"]) if row["sealed"] else row["value"] for row in rows},
+        {row["key"]: row["version"] for row in rows},
+    )
+
+
+async def save(
+    tx: Tx,
+    vault: Vault,
+    declared: type[Declared],
+    changes: Mapping[str, Any],
+    *,
+    actor: str,
+    repository_id: int = 0,
+    seen: Mapping[str, int] | None = None,
+) -> None:
+    """None resets a key. `seen` holds the versions that the editor started from. Raises ValidationError."""
+    checked = declared(**{key: value for key, value in changes.items() if value is not None})
+    await lock(tx, "settings")
+    versions = (await stored(tx, vault, repository_id)).versions
+    if seen is not None and (stale := [key for key in changes if seen.get(key) != versions.get(key)]):
+        raise Refused(f"Someone else changed {', '.join(stale)} while you were editing. Save again to replace it.")
+    await tx.execute(
+        """DELETE FROM settings
+           WHERE workspace_id IS NOT DISTINCT FROM current_workspace() AND repository_id = $1 AND key = ANY($2)""",
+        *(repository_id, list(changes)),
+    )
+    shown = {key: None if changes[key] is None else getattr(checked, key) for key in changes}
+    for key, value in shown.items():
+        if value is not None:
+            sealed = vault.seal(value.get_secret_value()) if isinstance(value, SecretStr) else None
+            await tx.execute(
+                "INSERT INTO settings (repository_id, key, value, sealed) VALUES ($1, $2, $3, $4)",
+                *(repository_id, key, None if sealed else value, sealed),
+            )
+    await audit.record(tx, actor, "settings.change", repository_id=repository_id or None, changes=shown)
+    await notify(tx, "settings")

@@ -1,0 +1,84 @@
+"""Writes to the outside, stored with the state that caused them and delivered in order within a lane."""
+
+from dataclasses import dataclass
+from typing import Any
+from uuid import UUID
+
+from pydantic import BaseModel
+
+from app.store.database import Tx
+from app.store.queue import Job, Later, enqueue
+
+LEASE_SECONDS = 12
+
+
+class Deliver(Job):
+    priority = 5
+
+    workspace_id: int
+    lane: str
+
+
+@dataclass(frozen=True)
+class Write:
+    id: int
+    workspace_id: int
+    repository_id: int
+    lane: str
+    kind: str
+    payload: dict[str, Any]
+    marker: UUID
+    attempts: int
+
+    @property
+    def maybe_sent(self) -> bool:
+        return self.attempts > 1
+
+
+async def put(tx: Tx, repository_id: int, lane: str, write: BaseModel) -> int:
+    row = await tx.fetchrow(
+        "INSERT INTO outbox (repository_id, lane, kind, payload) VALUES ($1, $2, $3, $4) RETURNING id, workspace_id",
+        *(repository_id, lane, type(write).__name__, write),
+    )
+    assert row
+    await enqueue(tx, Deliver(workspace_id=row["workspace_id"], lane=lane))
+    return int(row["id"])
+
+
+async def claim(tx: Tx, lane: str) -> Write | None:
+    """Leases the lane's oldest pending write. The holder must not touch the outside once its lease is over."""
+    head = await tx.fetchrow(
+        """SELECT id, leased_until > clock_timestamp() AS leased FROM outbox
+           WHERE lane = $1 AND status = 'pending' ORDER BY id LIMIT 1 FOR UPDATE""",
+        lane,
+    )
+    if head is None:
+        return None
+    if head["leased"]:
+        raise Later(0.5)
+    row = await tx.fetchrow(
+        """UPDATE outbox SET attempts = attempts + 1, leased_until = clock_timestamp() + make_interval(secs => $2)
+           WHERE id = $1 RETURNING id, workspace_id, repository_id, lane, kind, payload, marker, attempts""",
+        *(head["id"], LEASE_SECONDS),
+    )
+    assert row
+    return Write(**row)
+
+
+async def settle(tx: Tx, write: Write, status: str, error: str | None = None, *, wait: float = 0) -> bool:
+    """False if another worker has claimed the write since."""
+    return bool(
+        await tx.fetchval(
+            """UPDATE outbox SET status = $3, error = $4, leased_until = clock_timestamp() + make_interval(secs => $5)
+               WHERE id = $1 AND attempts = $2 RETURNING true""",
+            *(write.id, write.attempts, status, error, wait),
+        )
+    )
+
+
+async def retry(tx: Tx, write_id: int) -> None:
+    row = await tx.fetchrow(
+        "UPDATE outbox SET status = 'pending' WHERE id = $1 AND status <> 'sent' RETURNING workspace_id, lane", write_id
+    )
+    if row:
+        await enqueue(tx, Deliver(**row))

@@ -1,0 +1,164 @@
+"""Typed jobs on PgQueuer. A job may run twice, or twice at once, so each handler fences its own writes."""
+
+import asyncio
+import contextlib
+import logging
+from collections.abc import Awaitable, Callable
+from contextvars import ContextVar
+from datetime import timedelta
+from typing import Any, ClassVar, TypeVar
+
+import pgqueuer
+from pgqueuer.domain.errors import RetryRequested
+from pgqueuer.ports.driver import NotifyCallback
+from pydantic import BaseModel
+
+from app.store.database import DISCONNECTED, Database, Tx
+from app.store.errors import Refused, Unavailable
+
+log = logging.getLogger(__name__)
+
+# `quorum review` sets this, so that only its own process takes the jobs that it makes.
+NAMESPACE = ContextVar("namespace", default="")
+CURRENT_JOB = ContextVar["Job | None"]("job", default=None)
+LONGEST_BACKOFF_SECONDS = 300
+
+
+class Job(BaseModel):
+    """The class's name is the queue's entrypoint, and is stored with each waiting job."""
+
+    priority: ClassVar[int] = 0
+    attempts: ClassVar[int] = 7
+    at_once: ClassVar[int] = 0  # across all replicas; 0 is unlimited
+
+
+J = TypeVar("J", bound=Job)
+
+
+class Superseded(Exception):
+    """Another worker holds the same job and has got further."""
+
+
+class Later(Exception):
+    """The job is not at fault and should run again after a wait."""
+
+    def __init__(self, seconds: float) -> None:
+        self.seconds = seconds
+
+
+async def enqueue(tx: Tx, job: Job, *, delay: float = 0, priority: int | None = None) -> None:
+    await pgqueuer.Queries(pgqueuer.AsyncpgDriver(tx)).enqueue(  # type: ignore[arg-type]
+        type(job).__name__ + NAMESPACE.get(),
+        job.model_dump_json().encode(),
+        job.priority if priority is None else priority,
+        timedelta(seconds=delay),
+    )
+
+
+async def first_time(tx: Tx, kind: str, key: str) -> bool:
+    """True for exactly one committed transaction, whichever replica it is on."""
+    return bool(
+        await tx.fetchval(
+            "INSERT INTO receipts (kind, key) VALUES ($1, $2) ON CONFLICT DO NOTHING RETURNING true", kind, key
+        )
+    )
+
+
+def backoff(attempt: int) -> float:
+    return min(0.25 * 2.0 ** min(attempt, 20), LONGEST_BACKOFF_SECONDS)
+
+
+class Worker:
+    def __init__(self, db: Database, patience: Callable[[Exception], float | None] = lambda _: None) -> None:
+        """`patience` gives the wait that an error asks for, if it is one that should never use up a job's attempts."""
+        self._manager = pgqueuer.QueueManager(pgqueuer.Queries(_Driver(db)))
+        self._patience = patience
+        self._running: set[asyncio.Future[None]] = set()
+
+    def handle(
+        self,
+        kind: type[J],
+        handler: Callable[[J], Awaitable[None]],
+        give_up: Callable[[J, Exception], Awaitable[None]] | None = None,
+    ) -> None:
+        """After its last attempt a job is kept for Retry, and `give_up` tells whoever was waiting for it."""
+
+        async def run(queued: pgqueuer.Job) -> None:
+            job = kind.model_validate_json(queued.payload or b"")
+            CURRENT_JOB.set(job)
+            try:
+                await self._interruptibly(handler(job))
+            except Superseded:
+                log.info("Another worker has this job")
+            except Exception as error:
+                if (wait := self._wait_after(error, queued.attempts, kind.attempts)) is not None:
+                    raise RetryRequested(timedelta(seconds=wait), str(error)) from None
+                if give_up:
+                    await give_up(job, error)
+                raise
+
+        self._manager.entrypoint(kind.__name__ + NAMESPACE.get(), concurrency_limit=kind.at_once, on_failure="hold")(
+            run
+        )
+
+    async def run(self) -> None:
+        await self._manager.run(dequeue_timeout=timedelta(seconds=1), heartbeat_timeout=timedelta(seconds=8))
+
+    def stop(self) -> None:
+        """Hands every running job back to the queue, after which `run` returns."""
+        self._manager.shutdown.set()
+        for task in self._running:
+            task.cancel()
+
+    async def _interruptibly(self, work: Awaitable[None]) -> None:
+        # PgQueuer deletes a job whose own task is cancelled, so the work gets a task apart.
+        self._running.add(task := asyncio.ensure_future(work))
+        if self._manager.shutdown.is_set():
+            task.cancel()
+        try:
+            await task
+        except asyncio.CancelledError:
+            raise Later(0) from None
+        finally:
+            self._running.discard(task)
+
+    def _wait_after(self, error: Exception, attempt: int, attempts: int) -> float | None:
+        if isinstance(error, Later):
+            return error.seconds
+        if isinstance(error, Refused):
+            return None
+        if (wait := self._patience(error)) is not None:
+            log.warning("Waiting: %s", error)
+            return max(wait, backoff(attempt))
+        if attempt + 1 >= attempts:
+            return None
+        log.warning("Attempt %d failed: %r", attempt + 1, error, exc_info=error if attempt == 0 else None)
+        return backoff(attempt)
+
+
+class _Driver(pgqueuer.AsyncpgPoolDriver):
+    """PgQueuer's loop ends at its first connection error, so its statements wait for the database instead."""
+
+    def __init__(self, db: Database) -> None:
+        super().__init__(None)  # type: ignore[arg-type]
+        self._db = db
+
+    async def _patiently(self, query: str, *args: object) -> list[Any]:
+        while True:
+            with contextlib.suppress(Unavailable, *DISCONNECTED):
+                async with self._db.connection() as connection:
+                    return await connection.fetch(query, *args)
+            await asyncio.sleep(0.2)
+
+    async def fetch(self, query: str, *args: object) -> list[dict[str, object]]:
+        return [dict(row) for row in await self._patiently(query, *args)]
+
+    async def execute(self, query: str, *args: object) -> str:
+        await self._patiently(query, *args)
+        return ""
+
+    async def notify(self, channel: str, payload: str) -> None:
+        await self._patiently("SELECT pg_notify($1, $2)", channel, payload)
+
+    async def add_listener(self, channel: str, callback: NotifyCallback) -> None:
+        await self._db.listen(channel, callback)

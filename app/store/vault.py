@@ -1,0 +1,53 @@
+"""Encryption of stored secrets under the master key."""
+
+import base64
+import contextlib
+import os
+import tempfile
+from pathlib import Path
+
+from cryptography.fernet import Fernet, InvalidToken
+
+from app.store.errors import Misconfigured, Refused
+
+
+def new_key() -> str:
+    return base64.b64encode(os.urandom(32)).decode()
+
+
+def key_from(file: Path) -> str:
+    """Generates the file if it is missing. Linking it into place lets two first starts agree on one key."""
+    if not file.exists():
+        with tempfile.NamedTemporaryFile("w", dir=file.parent) as draft, contextlib.suppress(FileExistsError):
+            draft.write(new_key() + "\n")
+            draft.flush()
+            os.fsync(draft.fileno())
+            file.hardlink_to(draft.name)
+    return file.read_text(encoding="utf-8-sig").strip()
+
+
+class Vault:
+    def __init__(self, key: str | None) -> None:
+        try:
+            self._fernet = Fernet(key) if key else None
+        except ValueError:
+            raise Misconfigured("The master key must be 32 bytes in base64: try `openssl rand -base64 32`.") from None
+
+    @property
+    def usable(self) -> bool:
+        return self._fernet is not None
+
+    def seal(self, secret: str) -> str:
+        if not self._fernet:
+            raise Refused("Secrets cannot be stored without a master key. Set QUORUM_MASTER_KEY and restart.")
+        return self._fernet.encrypt(secret.encode()).decode()
+
+    def unseal(self, sealed: str) -> str:
+        if not self._fernet:
+            raise Misconfigured("The database holds secrets. Set QUORUM_MASTER_KEY to the key that sealed them.")
+        try:
+            return self._fernet.decrypt(sealed).decode()
+        except InvalidToken:
+            raise Misconfigured(
+                "The master key is not the one that sealed this database's secrets. Set QUORUM_MASTER_KEY to that key."
+            ) from None
