@@ -1,0 +1,67 @@
+"""What a provider's error means: whether to try again, and what to tell a maintainer."""
+
+import re
+
+from pydantic_ai import exceptions
+
+from app.engine.models import Endpoint, ModelError
+from app.engine.wording import to_maintainer
+
+# Wordings that pydantic-ai does not file as an overflow. "Request too large" is OpenAI's 429 for one request above
+# the limit for a minute, which no wait can cure.
+OVERFLOW = re.compile(
+    r"exceeds the (context window|available context size|maximum number of tokens)|prompt is too long"
+    r"|input token count.{0,40}exceeds|request too large",
+    re.IGNORECASE,
+)
+MAX_QUOTE = 200
+
+
+def explain(error: Exception, endpoint: Endpoint) -> ModelError:
+    status = getattr(error, "status_code", None)
+    words = _words(getattr(error, "body", None)) or str(error)
+    said = ": ".join(filter(None, [status and f"HTTP {status}", _without_keys(words, endpoint.key)[:MAX_QUOTE]]))
+    if isinstance(error, exceptions.ModelContextWindowExceededError) or status == 413 or OVERFLOW.search(words):
+        return ModelError(to_maintainer("overflow", model=endpoint.model, said=said), "overflow")
+    if isinstance(error, exceptions.ContentFilterError):
+        return ModelError(to_maintainer("refused", model=endpoint.model), "refused")
+    phrase, transient = _kind(error, status, words)
+    if (getattr(error, "headers", None) or {}).get("x-should-retry") == "false":
+        transient = False
+    detail = to_maintainer(phrase, model=endpoint.model, said=said)
+    return ModelError(detail, transient=transient, retry_after=getattr(error, "retry_after", None))
+
+
+def _kind(error: Exception, status: int | None, words: str) -> tuple[str, bool]:
+    if isinstance(error, exceptions.ModelQuotaExceededError) or status == 402:
+        return "quota", False
+    if isinstance(error, exceptions.ModelAuthenticationError) or status in (401, 403):
+        return "key", False
+    if isinstance(error, exceptions.ModelNotFoundError) or status == 404:
+        return "not_found", False
+    if isinstance(error, exceptions.ModelRateLimitError):
+        return "rate_limit", True
+    if isinstance(error, TimeoutError):
+        return "timeout", True
+    if isinstance(error, exceptions.ModelConnectionError):
+        return "unreachable", True
+    if "OpenAIResponsesModel" in words or "/v1/responses" in words:
+        return "needs_responses", False
+    if isinstance(error, exceptions.ModelRequestRejectedError | exceptions.UserError):
+        return "rejected", False
+    return ("rejected", False) if status and 300 <= status < 500 and status != 409 else ("unavailable", True)
+
+
+def _words(body: object) -> str:
+    """The message in an error body, which Gemini wraps in a list."""
+    match body:
+        case [inner, *_] | {"message": inner} | {"error": inner}:
+            return _words(inner)
+    return str(body or "")
+
+
+def _without_keys(words: str, key: str | None) -> str:
+    """Providers quote the key that they refuse, whole or in part."""
+    if key and len(key) >= 8:
+        words = words.replace(key, "[key]")
+    return re.sub(r"\bsk-[\w*.-]+|://[^/\s@]+@", "[key]", words[:2000])

@@ -1,0 +1,152 @@
+"""The turn loop: one agent's run, from wherever its transcript stands to its end."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, replace
+from itertools import takewhile
+from typing import Any
+
+from app.engine import runs, tools
+from app.engine.calls import Providers
+from app.engine.entries import Ending, Entry, Mistake, StopReason
+from app.engine.models import ModelAccess, ModelError
+from app.engine.prompt import fence
+from app.engine.runs import AgentRunLog
+from app.engine.tools import DELEGATE, SUBMIT, Call, Delegation, Submission, Tool, ToolError
+from app.engine.turn import Clock, Prompt, Turn
+from app.engine.wording import storable, to_maintainer, to_model
+from app.store.database import Database
+
+NEAR = 0.8  # the share of a budget, or of the time, at which an agent is told to submit
+PATIENCE: dict[Mistake, int] = {"malformed": 4, "chatted": 3, "cut_off": 3}  # faulty replies in a row that end a run
+MAX_HELPERS = 3  # for each run
+MAX_DEPTH = 2
+
+
+@dataclass
+class Run:
+    db: Database
+    providers: Providers
+    access: ModelAccess
+    turn: Turn
+    log: AgentRunLog
+    history: list[Entry]
+    clock: Clock
+    depth: int
+    on_token: Callable[[], None]
+    run_helper: Callable[[Turn, Clock, int], Awaitable[AgentRunLog]]
+
+    async def loop(self) -> AgentRunLog:
+        """Each step is stored before the next is taken, so the last entry says what comes next."""
+        while self.log.status == "running":
+            if self.history[-1].role == "assistant":
+                await self._answer(self.history[-1])
+            else:
+                await self._ask()
+        return self.log
+
+    async def _ask(self) -> None:
+        budget, replies = self.turn.budget, self.log.calls
+        share, name = await budget.used()
+        if share >= 1:
+            return await self.fail("budget", name=name)
+        if replies >= budget.steps:
+            return await self.fail("steps", limit=budget.steps)
+        if self.clock.left <= 0:
+            return await self.fail("time", limit=self.clock.limit)
+        last_steps = budget.steps - replies <= min(2, budget.steps // 2)
+        near = last_steps or max(share, self.clock.elapsed / self.clock.limit) >= NEAR
+        if near and not any(entry.hurry for entry in self.history):
+            return await self._store(Entry(len(self.history), "user", to_model("hurry"), hurry=True))
+        prompt = Prompt(self.turn.layers, storable(self.turn.shared), self._tools())
+        try:
+            reply = await self.providers.ask(self.access, self._model, prompt, self.history, self.clock, self.on_token)
+        except ModelError as error:
+            return await self._store(ending=Ending(error.reason, str(error)))
+        return await self._store(reply)
+
+    async def _answer(self, reply: Entry) -> None:
+        if reply.finish == "refused" or reply.finish == "overflow":
+            return await self.fail(reply.finish)
+        allowed = {tool.name: tool for tool in self._tools() if tool.name == SUBMIT or tool.name in self.turn.allowed}
+        results, mistaken = await tools.answer(reply, self.log.id, allowed)
+        entry = Entry(len(self.history), "tool" if results else "user", results=results)
+        accepted = [c for c, r in zip(reply.calls, results, strict=True) if c.name == SUBMIT and not r.failed]
+        if accepted:
+            output = tools.parse(Submission, accepted[-1]).model_dump()
+            return await self._store(entry, Ending("hurried" if self.history[1].hurry else "submitted", output=output))
+        mistake: Mistake
+        if reply.finish == "cut_off" or reply.finish == "malformed":
+            mistake = reply.finish
+        elif not reply.calls:
+            mistake = "chatted"
+        elif mistaken:
+            mistake = "malformed"
+        else:
+            return await self._store(entry)
+        # Failed results explain themselves.
+        entry = replace(entry, mistake=mistake, text="" if results and mistake == "malformed" else to_model(mistake))
+        exhausted = self._mistakes_in_a_row() + 1 >= PATIENCE[mistake]
+        return await self._store(entry, self._ending(mistake) if exhausted else None)
+
+    async def fail(self, reason: StopReason, **values: object) -> None:
+        await self._store(ending=self._ending(reason, **values))
+
+    async def _store(self, entry: Entry | None = None, ending: Ending | None = None) -> None:
+        added = [replace(entry, elapsed=round(self.clock.elapsed, 3))] if entry else []
+        log = self.log
+        async with self.db.workspace(self.turn.workspace_id) as tx:
+            if added:
+                log = await runs.append(tx, log.id, added[0])
+            if ending:
+                log = await runs.end(tx, log.id, ending, len(self.history) + len(added))
+        self.log = log
+        self.history += added
+
+    def _ending(self, reason: StopReason, **values: object) -> Ending:
+        return Ending(reason, to_maintainer(reason, model=self.log.model, **values))
+
+    def _mistakes_in_a_row(self) -> int:
+        answers = (entry for entry in reversed(self.history) if entry.role != "assistant" and not entry.hurry)
+        return sum(1 for _ in takewhile(lambda entry: entry.mistake, answers))
+
+    @property
+    def _model(self) -> str:
+        return self.turn.model or self.access.model
+
+    def _tools(self) -> list[Tool[Any]]:
+        return [
+            *self.turn.tools,
+            Tool(DELEGATE, to_model("delegate_description"), Delegation, self._delegate),
+            Tool(SUBMIT, to_model("submit_description"), Submission, self._submit, writes=True),
+        ]
+
+    async def _submit(self, submission: Submission, call: Call) -> str:
+        if self.turn.before_submit:
+            await self.turn.before_submit()
+        return to_model("submitted")
+
+    async def _delegate(self, delegation: Delegation, call: Call) -> str:
+        """A helper has the same prefix and account, the steps and time that are left, and no tool that writes."""
+        earlier = [c for entry in self.history[: call.turn] for c in entry.calls]
+        number = sum(c.name == DELEGATE for c in (*earlier, *self.history[call.turn].calls[: call.index]))
+        if number >= MAX_HELPERS:
+            raise ToolError(to_model("too_many_helpers", limit=MAX_HELPERS))
+        seat = f"{self.log.agent}/helper"
+        async with self.db.workspace(self.turn.workspace_id) as tx:
+            run_id = await runs.create_child(tx, self.log.id, number, seat)
+        if run_id is None:
+            raise ToolError(to_maintainer("parent_ended"))
+        withheld = {tool.name for tool in self.turn.tools if tool.writes}
+        turn = replace(
+            self.turn,
+            run_id=run_id,
+            assignment=to_model("helper", seat=seat, task=fence("question", delegation.task)),
+            allowed=self.turn.allowed - withheld - ({DELEGATE} if self.depth + 1 >= MAX_DEPTH else set()),
+            budget=replace(self.turn.budget, steps=self.turn.budget.steps - self.log.calls),
+            on_first_token=None,
+            before_submit=None,
+        )
+        helper = await self.run_helper(turn, self.clock, self.depth + 1)
+        if helper.output is None:
+            raise ToolError(to_model("helper_failed", detail=helper.detail))
+        return fence("helper's answer", helper.output["summary"])

@@ -1,0 +1,165 @@
+"""Tools: how they are described to a model, and how the calls in one reply are carried out."""
+
+import asyncio
+import json
+from collections.abc import Awaitable, Callable, Coroutine, Mapping
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Any, Generic, TypeVar
+
+from pydantic import BaseModel, ValidationError
+from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
+
+from app.engine.entries import Entry, ToolCall, ToolResult
+from app.engine.wording import storable, to_model
+
+A = TypeVar("A", bound=BaseModel)
+
+SUBMIT, DELEGATE = "submit_output", "delegate"
+MAX_RESULT_CHARACTERS = 60_000
+MAX_CALLS = 200  # in one reply
+MAX_READERS = 8  # reading calls of one reply that run at once
+
+
+class ToolError(Exception):
+    """Its text goes back to the model."""
+
+
+@dataclass(frozen=True)
+class Call:
+    run_id: int
+    turn: int
+    index: int = 0  # among its reply's calls; the three together are the same when the call is replayed
+
+
+@dataclass(frozen=True)
+class Tool(Generic[A]):
+    """`run` must be idempotent: after a crash, the calls of the last stored reply are made again."""
+
+    name: str
+    description: str
+    arguments: type[A]
+    run: Callable[[A, Call], Awaitable[str]]
+    writes: bool = False
+
+
+class Submission(BaseModel):
+    summary: str
+
+
+class Delegation(BaseModel):
+    task: str
+
+
+class _CompactSchema(GenerateJsonSchema):
+    def field_title_should_be_set(self, schema: Any) -> bool:
+        return False
+
+    def nullable_schema(self, schema: Any) -> JsonSchemaValue:
+        return self.generate_inner(schema["schema"])
+
+    def default_schema(self, schema: Any) -> JsonSchemaValue:
+        """A default of nothing goes without saying."""
+        described = super().default_schema(schema)
+        return {key: value for key, value in described.items() if key != "default" or value not in (None, "", [])}
+
+    def model_schema(self, schema: Any) -> JsonSchemaValue:
+        return {key: value for key, value in super().model_schema(schema).items() if key != "title"}
+
+
+@cache
+def schema_of(arguments: type[BaseModel]) -> dict[str, Any]:
+    """No titles and no null unions: every token of a schema is billed with every call."""
+    return arguments.model_json_schema(schema_generator=_CompactSchema)
+
+
+def parse(arguments: type[A], call: ToolCall) -> A:
+    """A null stands for an argument left out."""
+    try:
+        sent = json.loads(call.arguments or "{}", object_hook=_without_nulls, strict=False)
+        return arguments.model_validate(_storable(sent))
+    except ValidationError as error:
+        raise ToolError(to_model("invalid", errors=error.errors())) from None
+    except (ValueError, RecursionError) as error:
+        raise ToolError(to_model("not_json", problem=error)) from None
+
+
+async def answer(reply: Entry, run_id: int, tools: Mapping[str, Tool[Any]]) -> tuple[tuple[ToolResult, ...], bool]:
+    """Each call's result, and whether the model made a mistake. A read that finds nothing is no mistake.
+
+    Reads run side by side, writes in the reply's order, and a submission last, if nothing else failed.
+    """
+    results: dict[int, ToolResult] = {}
+    mistaken: set[int] = set()
+    readers = asyncio.Semaphore(MAX_READERS)
+
+    async def carry_out(index: int) -> None:
+        call, reading = reply.calls[index], False
+        result = ToolResult(call.id, call.name, "")
+        try:
+            tool = _admit(reply, index, tools)
+            arguments = parse(tool.arguments, call)
+            reading = not tool.writes
+            text = await tool.run(arguments, Call(run_id, reply.turn, index))
+            results[index] = replace(result, text=_capped(text))
+        except ToolError as error:
+            results[index] = replace(result, text=_capped(str(error)), failed=True)
+            if not reading:
+                mistaken.add(index)
+
+    async def read(index: int) -> None:
+        async with readers:
+            await carry_out(index)
+
+    async def write(indexes: list[int]) -> None:
+        for index in indexes:
+            await carry_out(index)
+
+    names = dict(enumerate(call.name for call in reply.calls))
+    submissions = [index for index, name in names.items() if name == SUBMIT]
+    writes = [index for index, name in names.items() if name != SUBMIT and name in tools and tools[name].writes]
+    await _together(write(writes), *map(read, sorted(names.keys() - {*submissions, *writes})))
+    for index in submissions:
+        if reply.finish == "cut_off" or any(result.failed for result in results.values()):
+            results[index] = ToolResult(reply.calls[index].id, SUBMIT, to_model("submit_refused"), failed=True)
+        else:
+            await carry_out(index)
+    return tuple(results[index] for index in names), bool(mistaken)
+
+
+def _admit(reply: Entry, index: int, tools: Mapping[str, Tool[Any]]) -> Tool[Any]:
+    if reply.finish == "cut_off" and index == len(reply.calls) - 1:
+        raise ToolError(to_model("call_cut_off"))
+    if index >= MAX_CALLS:
+        raise ToolError(to_model("too_many_calls", limit=MAX_CALLS))
+    if (name := reply.calls[index].name) not in tools:
+        raise ToolError(to_model("not_allowed", name=name, allowed=list(tools)))
+    return tools[name]
+
+
+async def _together(*coroutines: Coroutine[Any, Any, None]) -> None:
+    """The first failure cancels the rest and is raised as itself, so that callers can tell what it was."""
+    try:
+        async with asyncio.TaskGroup() as group:
+            for coroutine in coroutines:
+                group.create_task(coroutine)
+    except ExceptionGroup as failures:
+        raise failures.exceptions[0] from failures.exceptions[0].__cause__
+
+
+def _capped(text: str) -> str:
+    if (left := len(text) - MAX_RESULT_CHARACTERS) > 0:
+        text = f"{text[:MAX_RESULT_CHARACTERS]}\n{to_model('result_cut', left=left)}"
+    return storable(text)
+
+
+def _without_nulls(fields: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in fields.items() if value is not None}
+
+
+def _storable(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {storable(key): _storable(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_storable(item) for item in value]
+    return storable(value) if isinstance(value, str) else value

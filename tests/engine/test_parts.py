@@ -1,0 +1,100 @@
+import subprocess
+import sys
+from typing import Literal
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from pydantic import BaseModel, Field
+
+from app.engine import turn
+from app.engine.entries import ToolCall
+from app.engine.models import ModelAccess, ModelError, check_name, default_model
+from app.engine.prompt import fence
+from app.engine.tools import Submission, ToolError, parse, schema_of
+from app.engine.wording import storable
+
+any_text = st.text(st.characters(exclude_categories=()))
+
+
+@given(any_text, any_text)
+def test_a_fence_keeps_its_text_and_cannot_be_closed_from_inside(label, text):
+    for inside in (text, fence(label, text), text + fence(label, text).rpartition("\n")[2]):
+        opening, _, rest = fence(label, inside).partition("\n")
+        body, _, closing = rest.rpartition("\n")
+        assert body == inside.removesuffix("\n") and closing not in inside
+        assert opening.count("<") == opening.count(">") == 1
+
+
+@given(any_text)
+def test_any_text_can_be_stored_and_good_text_is_unchanged(text):
+    assert b"\0" not in storable(text).encode()
+    assert storable(storable(text)) == storable(text)
+
+
+@given(any_text | st.sampled_from(["[" * 10**5, "null", '{"summary": "\\ud800\\u0000"}', '{"summary": "a\nb"}']))
+def test_any_arguments_are_accepted_or_explained(arguments):
+    try:
+        summary = parse(Submission, ToolCall("1", "submit_output", arguments)).summary
+    except ToolError as error:
+        assert "call again" in str(error)
+    else:
+        assert summary == storable(summary)
+
+
+def test_a_schema_says_only_what_the_model_needs():
+    class Finding(BaseModel):
+        title: str = Field(description="Imperative.")
+        line: int | None = None
+        side: Literal["head", "base"] = "head"
+        tags: list[str] = []
+
+    assert schema_of(Finding) == {
+        "type": "object",
+        "required": ["title"],
+        "properties": {
+            "title": {"type": "string", "description": "Imperative."},
+            "line": {"type": "integer"},
+            "side": {"type": "string", "enum": ["head", "base"], "default": "head"},
+            "tags": {"type": "array", "items": {"type": "string"}},
+        },
+    }
+
+
+def test_model_names_are_tidied_or_refused_with_the_cure():
+    assert check_name("\ufeff OpenAI-Chat: Qwen3:32b\r\n") == "openai-chat:Qwen3:32b"
+    for name in ("gpt-6", "google:gemini", "openai:", "", "openai:a\0b"):
+        with pytest.raises(ValueError, match="write provider:name"):
+            check_name(name)
+    assert default_model({"ANTHROPIC_API_KEY": " ", "OPENAI_API_KEY": "k"}).startswith("openai:")
+    assert default_model({"ANTHROPIC_API_KEY": "k", "OPENAI_API_KEY": "k"}).startswith("anthropic:")
+    assert default_model({}) is None
+
+
+def test_a_key_serves_its_own_provider_only(monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "usual\n")
+    access = ModelAccess("openai-chat:local", "http://models.test/v1/", " own ")
+    own, other = access.endpoint("openai-chat:small"), access.endpoint("openai:gpt")
+    assert (own.url, own.key) == ("http://models.test/v1", "own")
+    assert (other.url, other.key) == ("https://api.openai.com/v1", "usual")
+    assert "own" not in repr(access) + repr(own)
+    for bad, cure in [({"base_url": "models.test:80"}, "base URL"), ({"api_key": "a\nb"}, "copy it again")]:
+        with pytest.raises(ModelError, match=cure):
+            ModelAccess("openai:gpt", **bad).endpoint("openai:gpt")
+
+
+def test_the_clock_stands_while_any_run_waits_for_a_slot(monkeypatch):
+    monkeypatch.setattr(turn, "time", type("Time", (), {"now": 100, "monotonic": classmethod(lambda cls: cls.now)}))
+    clock = turn.Clock(60, elapsed=5)
+    turn.time.now += 1
+    with clock.paused():
+        with clock.paused():
+            turn.time.now += 100
+        turn.time.now += 100
+    turn.time.now += 2
+    assert (clock.elapsed, clock.left) == (8, 52)
+
+
+def test_importing_the_engine_loads_no_provider():
+    code = "import sys, app.engine.loop; print(sys.modules.keys() & {'pydantic_ai', 'openai', 'anthropic'})"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"

@@ -1,0 +1,274 @@
+"""Limits, crashes, Stop, sub-agents and providers, in one wire format unless the format matters."""
+
+import asyncio
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from app.engine import loop, runs
+from app.engine.loop import Engine
+from app.engine.tools import MAX_RESULT_CHARACTERS, Tool, ToolError
+from app.store.queue import Superseded
+from tests.engine.conftest import Read, every_wire, note, read, spent
+from tests.fakes.model import KEY, MODELS, Reply, submit
+
+DONE = Reply([submit()])
+HURRY = "close to a limit"
+
+
+async def until(condition):
+    async with asyncio.timeout(20):
+        while not condition():
+            await asyncio.sleep(0.005)
+
+
+def reader(run):
+    return [Tool("read", "Read a file.", Read, run)]
+
+
+async def test_a_finding_that_is_never_accepted_blocks_the_submission(desk):
+    log = await desk.run(Reply([note("misquoted"), submit()]))
+    assert (log.status, log.stop_reason, log.calls) == ("failed", "malformed", 4)
+
+
+async def test_a_seat_is_refused_other_seats_tools_and_an_early_submission(desk):
+    async def before_submit():
+        raise ToolError("Rule on F1 first.")
+
+    log = await desk.run(Reply([note("x")]), DONE, allowed=frozenset({"read"}), before_submit=before_submit)
+    assert (log.stop_reason, desk.notes) == ("malformed", {})
+    assert "You may call: read, submit_output." in desk.model.requests[1].results[0]
+    assert "Rule on F1 first." in desk.model.requests[2].results[0]
+
+
+async def test_reads_run_side_by_side_and_their_results_are_capped(desk):
+    both = asyncio.Barrier(2)
+
+    async def meet(arguments, call):
+        await both.wait()
+        return "x" * 10**6
+
+    await desk.run(Reply([read(), read()]), DONE, tools=reader(meet))
+    for result in desk.model.requests[1].results:
+        assert len(result) < MAX_RESULT_CHARACTERS + 100 and "Cut: 940000 more" in result
+
+
+async def test_an_agent_is_warned_near_a_limit_and_fails_at_it(desk):
+    log = await desk.run(Reply([read("missing.py")]), steps=6)
+    assert (log.stop_reason, log.calls) == ("steps", 6)
+    assert [request.text.count(HURRY) for request in desk.model.requests] == [0, 0, 0, 0, 1, 1]
+
+    assert (await desk.run(Reply([read()]), DONE, steps=2)).stop_reason == "submitted"
+    assert (await desk.run(DONE, used=spent(0.9))).stop_reason == "hurried"
+    assert (await desk.run(DONE, seconds=0)).stop_reason == "time"
+    log = await desk.run(DONE, used=spent(1))
+    assert (log.stop_reason, log.calls) == ("budget", 0) and "the round's budget" in log.detail
+
+
+@every_wire
+async def test_a_run_resumes_after_a_shutdown_without_buying_a_reply_again(desk):
+    reading = asyncio.Event()
+
+    async def hang(arguments, call):
+        reading.set()
+        await asyncio.Future()
+
+    desk.script(Reply([note("once"), read()]), DONE)
+    turn = await desk.turn()
+    running = asyncio.create_task(desk.engine.run(replace(turn, tools=[*reader(hang), desk.tools[1]])))
+    await reading.wait()
+    running.cancel()
+    await asyncio.wait([running])
+    assert (await desk.sql(runs.get, turn.run_id)).status == "running"
+
+    log = await desk.engine.run(turn)
+    assert (log.status, log.calls, list(desk.notes.values())) == ("submitted", 2, ["once"])
+    assert await desk.engine.run(turn) == log
+    assert len(desk.model.requests) == 2
+
+
+async def test_of_two_workers_on_one_run_only_the_first_to_answer_counts(desk):
+    for late_reply in (Reply([note("late"), submit()]), Reply(status=404)):
+        release, turn = asyncio.Event(), await desk.turn()
+
+        async def late(request, release=release, reply=late_reply):
+            desk.script(DONE)
+            await release.wait()
+            return reply
+
+        desk.model.answer = late
+        loser = asyncio.create_task(desk.engine.run(turn))
+        await until(lambda late=late: desk.model.answer is not late)
+        log = await desk.engine.run(turn)
+        release.set()
+        with pytest.raises(Superseded):
+            await loser
+        assert (log.status, log.calls, desk.notes) == ("submitted", 1, {})
+        assert await desk.sql(runs.get, turn.run_id) == log
+
+
+@every_wire
+async def test_stop_hangs_up_on_the_model_and_ends_the_sub_agents(desk):
+    desk.script(Reply([("delegate", {"task": "Who calls f?"})]), Reply([submit()], hold=asyncio.Event()))
+    turn = await desk.turn()
+    running = asyncio.create_task(desk.engine.run(turn))
+    await until(lambda: len(desk.model.requests) == 2)
+
+    with desk.db.watch("runs:1") as changed:
+        await desk.sql(runs.stop, [turn.run_id], "Stopped by octocat.")
+        await changed.wait()
+    log = await running
+    assert (log.status, log.stop_reason, log.detail) == ("stopped", "stopped", "Stopped by octocat.")
+    assert (await desk.sql(runs.get, turn.run_id + 1)).status == "stopped"
+    await until(lambda: desk.model.requests[1].abandoned)
+
+
+async def test_a_run_that_was_ended_while_queued_calls_nothing(desk):
+    turn = await desk.turn()
+    await desk.sql(runs.fail, turn.run_id, "The job gave up.")
+    await desk.sql(runs.stop, [turn.run_id], "Too late.")
+    log = await desk.engine.run(turn)
+    assert (log.status, log.detail, desk.model.requests) == ("failed", "The job gave up.", [])
+
+
+async def test_helpers_share_the_prefix_cannot_write_and_are_limited(desk):
+    def answer(request):
+        if request.turn:
+            return Reply([submit(f"Answer of {request.seat}")])
+        delegate = ("delegate", {"task": "Who calls f?"})
+        return Reply([delegate] * 4 if request.seat == "qa" else [note("x"), delegate])
+
+    desk.model.answer = answer
+    log = await desk.run()
+
+    first, *helpers, last = desk.model.requests
+    assert {request.seat for request in helpers} == {"qa/helper", "qa/helper/helper"}
+    for request in helpers:
+        assert (request.system, request.tools) == (first.system, first.tools)
+        assert request.text.startswith("The dossier.\n")
+    assert desk.notes == {}
+    assert all("Answer of qa/helper\n" in result for result in last.results[:3]) and "3 helpers" in last.results[3]
+    assert (await desk.sql(runs.get, log.id + 1)).parent_id == log.id
+    assert (log.calls, (await desk.sql(runs.spend, accounts=[7])).calls) == (2, 2 + 3 * 2 + 3 * 2)
+
+
+async def test_a_helper_resumes_with_its_parent(desk):
+    desk.script(Reply([("delegate", {"task": "Look."})]), Reply([read()]), Reply(hold=asyncio.Event()), DONE)
+    turn = await desk.turn()
+    running = asyncio.create_task(desk.engine.run(turn))
+    await until(lambda: len(desk.model.requests) == 3)
+    running.cancel()
+    await asyncio.wait([running])
+
+    assert (await desk.engine.run(turn)).status == "submitted"
+    assert [(request.seat, request.turn) for request in desk.model.requests[3:]] == [("qa/helper", 1), ("qa", 1)]
+
+
+async def test_the_other_seats_are_released_once_at_the_first_token_a_failure_or_a_timeout(desk, monkeypatch):
+    released, finish = [], asyncio.Event()
+
+    async def release():
+        released.append(True)
+        finish.set()
+
+    async def silent(request):
+        await finish.wait()
+        return DONE
+
+    monkeypatch.setattr(loop, "FIRST_TOKEN_SECONDS", 3600)
+    await desk.run(Reply([read()], hold=finish), DONE, on_first_token=release)
+    await desk.run(Reply(status=404), on_first_token=release)
+    monkeypatch.setattr(loop, "FIRST_TOKEN_SECONDS", 0.01)
+    finish.clear()
+    desk.model.answer = silent
+    await desk.run(on_first_token=release)
+    assert len(released) == 3
+
+
+async def test_a_burst_queues_for_the_provider(desk):
+    in_flight, counts = set(), []
+
+    async def answer(request):
+        in_flight.add(request.seat)
+        await until(lambda: len(desk.model.requests) >= 2)
+        counts.append(len(in_flight))
+        await asyncio.sleep(0.02)
+        in_flight.remove(request.seat)
+        return DONE
+
+    desk.configure(concurrency=2)
+    desk.model.answer = answer
+    logs = await asyncio.gather(*(desk.run(seat=f"seat{n}") for n in range(6)))
+    assert max(counts) == 2 and {log.status for log in logs} == {"submitted"}
+
+
+async def test_retries_are_bounded_and_a_silent_model_times_out(desk):
+    log = await desk.run(Reply(status=500))
+    assert (log.stop_reason, len(desk.model.requests)) == ("provider", 4)
+    desk.configure(timeout_seconds=0.03)
+    assert "QUORUM_MODEL_TIMEOUT_SECONDS" in (await desk.run(Reply(hold=asyncio.Event()))).detail
+
+
+async def test_the_fallback_takes_over_with_its_own_key_and_keeps_the_run(desk, monkeypatch):
+    def answer(request):
+        if request.wire == "openai-chat":
+            return Reply(status=503) if request.turn else Reply([read()])
+        return Reply([read()] if request.turn < 2 else [submit()])
+
+    desk.model.answer, desk.model.key = answer, None
+    desk.configure(fallback=MODELS["anthropic"])
+    log = await desk.run()
+    assert "kept failing" in log.detail and "set ANTHROPIC_API_KEY" in log.detail
+
+    monkeypatch.setenv("ANTHROPIC_BASE_URL", desk.url)
+    monkeypatch.setenv("ANTHROPIC_API_KEY", "the-other-key")
+    desk.model.requests.clear()
+    log = await desk.run()
+    assert (log.status, log.model, log.calls) == ("submitted", MODELS["anthropic"], 3)
+    assert [request.wire for request in desk.model.requests] == ["openai-chat"] * 4 + ["anthropic"] * 2
+    assert KEY not in str(desk.model.requests[-1].headers)
+    total = await desk.sql(runs.spend)
+    assert total.cost == log.cost > 0 and 0 < total.unpriced_tokens < total.input_tokens
+
+
+async def test_a_keyless_server_and_an_agents_own_model_never_get_the_environments_key(desk, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "for-openai-only")
+    desk.model.key = None
+    desk.configure(api_key=None)
+    log = await desk.run(model="openai-chat:qwen3:32b")
+    [request] = desk.model.requests
+    assert (log.model, request.body["model"]) == ("openai-chat:qwen3:32b", "qwen3:32b")
+    assert "for-openai-only" not in str(request.headers)
+
+
+async def test_a_silently_cut_prompt_is_an_overflow_but_a_dense_one_is_not(desk):
+    reply = Reply([note("on half the change"), submit()], input_tokens=2048)
+    log = await desk.run(reply, shared="total = price(item) * count\n" * 1000)
+    assert (log.stop_reason, desk.notes) == ("overflow", {}) and "OLLAMA_CONTEXT_LENGTH" in log.detail
+    assert (await desk.run(reply, shared=f"{'=' * 79}\n" * 1000)).status == "submitted"
+    unreported = await desk.run(Reply([submit()], input_tokens=0), shared="word " * 4000)
+    assert unreported.status == "submitted" and unreported.input_tokens > 5000
+
+
+async def test_no_model_and_a_crashing_tool_fail_the_run_but_a_lost_database_does_not(desk):
+    async def crash(arguments, call):
+        raise KeyError("secret") if arguments.path == "a.py" else ConnectionResetError
+
+    log = await Engine(desk.db, lambda: None).run(await desk.turn())
+    assert (log.status, log.stop_reason) == ("failed", "no_model")
+    log = await desk.run(Reply([read()]), tools=reader(crash))
+    assert log.stop_reason == "crashed" and "KeyError" in log.detail and "secret" not in log.detail
+    with pytest.raises(ConnectionResetError):
+        await desk.run(Reply([read("b.py")]), tools=reader(crash))
+    assert (await desk.sql(runs.get, log.id + 1)).status == "running"
+
+
+async def test_spend_is_summed_by_account_and_date_within_the_workspace(desk):
+    log = await desk.run()
+    nothing, soon = runs.Spend(0, 0, 0, 0, 0, 0), datetime.now(UTC) + timedelta(hours=1)
+    total = await desk.sql(runs.spend, accounts=[7], since=log.created_at)
+    assert total == runs.Spend(1, log.input_tokens, log.output_tokens, 0, 0, log.input_tokens + log.output_tokens)
+    assert await desk.sql(runs.spend, accounts=[]) == await desk.sql(runs.spend, since=soon) == nothing
+    async with desk.db.workspace(2) as tx:
+        assert (await runs.spend(tx), await runs.transcript(tx, log.id)) == (nothing, [])
