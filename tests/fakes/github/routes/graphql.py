@@ -1,0 +1,157 @@
+"""Review threads and the merge queue, over the small part of GitHub's GraphQL schema that concerns them."""
+
+from functools import cache
+
+from tests.fakes.github.git_http import reaches
+from tests.fakes.github.routing import NOT_ACCESSIBLE, Routes, allows
+
+route = Routes()
+
+SCHEMA = """
+scalar BigInt
+scalar GitObjectID
+type Query { repository(owner: String!, name: String!): Repository }
+type Repository { pullRequest(number: Int!): PullRequest, mergeQueue(branch: String): MergeQueue }
+type PullRequest {
+  id: ID!, number: Int!, headRefOid: GitObjectID!, mergeQueueEntry: MergeQueueEntry
+  reviewThreads(first: Int, after: String): PullRequestReviewThreadConnection!
+}
+type PullRequestReviewThread {
+  id: ID!, path: String!, line: Int, originalLine: Int, isResolved: Boolean!, isOutdated: Boolean!
+  viewerCanResolve: Boolean!, viewerCanUnresolve: Boolean!
+  comments(first: Int, after: String): PullRequestReviewCommentConnection!
+}
+type PullRequestReviewComment { id: ID!, databaseId: Int, fullDatabaseId: BigInt, body: String!, author: Actor }
+type Actor { login: String! }
+type Commit { oid: GitObjectID! }
+type MergeQueue { entries(first: Int, after: String): MergeQueueEntryConnection }
+type MergeQueueEntry { position: Int!, baseCommit: Commit, headCommit: Commit, pullRequest: PullRequest }
+type PageInfo { hasNextPage: Boolean!, endCursor: String }
+type PullRequestReviewThreadConnection { nodes: [PullRequestReviewThread], pageInfo: PageInfo!, totalCount: Int! }
+type PullRequestReviewCommentConnection { nodes: [PullRequestReviewComment], pageInfo: PageInfo!, totalCount: Int! }
+type MergeQueueEntryConnection { nodes: [MergeQueueEntry], pageInfo: PageInfo!, totalCount: Int! }
+input ResolveReviewThreadInput { threadId: ID! }
+input UnresolveReviewThreadInput { threadId: ID! }
+type ThreadPayload { thread: PullRequestReviewThread, clientMutationId: String }
+type Mutation {
+  resolveReviewThread(input: ResolveReviewThreadInput!): ThreadPayload
+  unresolveReviewThread(input: UnresolveReviewThreadInput!): ThreadPayload
+}
+"""
+
+
+class Failure(Exception):
+    def __init__(self, kind, message):
+        super().__init__(message)
+        self.kind = kind
+
+
+@cache
+def _schema():
+    from graphql import build_schema
+
+    return build_schema(SCHEMA)
+
+
+@route("POST /graphql")
+def execute(ask):
+    from graphql import graphql_sync
+
+    root = {
+        "repository": lambda _, owner, name: _repository(ask, f"{owner}/{name}"),
+        "resolveReviewThread": lambda _, input: _resolve(ask, input["threadId"], set.add),
+        "unresolveReviewThread": lambda _, input: _resolve(ask, input["threadId"], set.discard),
+    }
+    result = graphql_sync(_schema(), ask.body["query"], root, variable_values=ask.body.get("variables"))
+    errors = [
+        error.formatted | ({"type": error.original_error.kind} if isinstance(error.original_error, Failure) else {})
+        for error in result.errors or ()
+    ]
+    return {"data": result.data} | ({"errors": errors} if errors else {})
+
+
+def _connection(nodes):
+    def page(_, first=None, after="0"):
+        if first is None or first > 100:
+            raise Failure("MISSING_PAGINATION_BOUNDARIES", "A connection needs a `first` of 100 at most.")
+        start = int(after or 0)
+        info = {"hasNextPage": start + first < len(nodes), "endCursor": str(start + first)}
+        return {"nodes": nodes[start : start + first], "pageInfo": info, "totalCount": len(nodes)}
+
+    return page
+
+
+def _repository(ask, full_name):
+    def pull_request(_, number):
+        if number not in repo.pulls:
+            raise Failure("NOT_FOUND", f"Could not resolve to a PullRequest with the number of {number}.")
+        return _pull(ask, repo.pulls[number])
+
+    def merge_queue(_, branch="main"):
+        return {"entries": _connection([_entry(ask, pull) for pull in repo.queue if pull.base == branch])}
+
+    repo = ask.github.names.get(full_name.lower())
+    if not repo or (repo.private and not reaches(ask.grant, repo)):
+        raise Failure("NOT_FOUND", f"Could not resolve to a Repository with the name '{full_name}'.")
+    return {"pullRequest": pull_request, "mergeQueue": merge_queue}
+
+
+def _pull(ask, pull):
+    return {
+        "id": f"PR_{pull.id}",
+        "number": pull.number,
+        "headRefOid": pull.head,
+        "reviewThreads": _connection([_thread(ask, pull, comment) for comment in pull.inline]),
+        "mergeQueueEntry": lambda _: _entry(ask, pull) if pull in pull.repo.queue else None,
+    }
+
+
+def _entry(ask, pull):
+    group = pull.repo.queue[pull]
+    return {
+        "position": list(pull.repo.queue).index(pull) + 1,
+        "baseCommit": {"oid": group["base_sha"]},
+        "headCommit": {"oid": group["head_sha"]},
+        "pullRequest": _pull(ask, pull),
+    }
+
+
+def _may_resolve(ask):
+    return all(allows(ask.grant.permissions, name, "write") for name in ("contents", "pull_requests"))
+
+
+def _thread(ask, pull, first):
+    resolved = first["id"] in pull.resolved
+    comments = [
+        {
+            "id": comment["node_id"],
+            "databaseId": comment["id"],  # too big for an Int, so asking for it is an error
+            "fullDatabaseId": str(comment["id"]),
+            "body": comment["body"],
+            "author": {"login": comment["user"]["login"].removesuffix("[bot]")},
+        }
+        for comment in pull.review_comments
+        if comment.get("in_reply_to_id", comment["id"]) == first["id"]
+    ]
+    return {
+        "id": f"PRRT_{first['id']}",
+        "path": first["path"],
+        "line": first["line"],
+        "originalLine": first["original_line"],
+        "isResolved": resolved,
+        "isOutdated": first["line"] is None,
+        "viewerCanResolve": _may_resolve(ask) and not resolved,
+        "viewerCanUnresolve": _may_resolve(ask) and resolved,
+        "comments": _connection(comments),
+    }
+
+
+def _resolve(ask, thread_id, change):
+    for pull in (pull for repo in ask.github.repositories.values() for pull in repo.pulls.values()):
+        for first in pull.inline:
+            if thread_id == f"PRRT_{first['id']}":
+                if not _may_resolve(ask) or not reaches(ask.grant, pull.repo) or pull.repo.archived:
+                    raise Failure("FORBIDDEN", NOT_ACCESSIBLE)
+                change(pull.resolved, first["id"])
+                return {"thread": _thread(ask, pull, first)}
+    raise Failure("NOT_FOUND", f"Could not resolve to a node with the global id of '{thread_id}'.")
