@@ -1,0 +1,161 @@
+"""Runs and their steps, as stored. Each change enqueues the steps that it makes due."""
+
+from datetime import datetime
+from typing import Any
+
+from pydantic import BaseModel
+
+from app.pipelines.graph import Graph, Trigger, next_moves
+from app.pipelines.templates import Template
+from app.store.database import Tx, notify
+from app.store.queue import Job, enqueue
+
+
+class RunStep(Job):
+    workspace_id: int
+    run_id: int
+    node: str
+
+
+class RunEnded(Job):
+    """The hidden terminal, which follows every sink."""
+
+    workspace_id: int
+    subject: int
+
+
+class StepRecord(BaseModel):
+    node: str
+    status: str
+    output: Any
+    error: str | None
+    started_at: datetime
+    ended_at: datetime | None
+
+
+class Run(BaseModel):
+    id: int
+    workspace_id: int
+    template: str
+    version: int
+    graph: Graph
+    event: str
+    payload: dict[str, Any]
+    subject: int
+    status: str
+    created_at: datetime
+    ended_at: datetime | None
+    steps: dict[str, StepRecord]
+
+    def state(self, node_id: str) -> dict[str, Any]:
+        """The trigger's payload and the outputs upstream of a node. Outputs that share a key arrive as a list."""
+        outputs: dict[str, list[Any]] = {}
+        upstream = self.graph.upstream(node_id)
+        for node in self.graph.nodes:
+            if node.id in upstream and (step := self.steps.get(node.id)) and step.status == "done":
+                if key := getattr(node, "output_key", None):
+                    outputs.setdefault(key, []).append(step.output)
+        return self.payload | {key: found[0] if len(found) == 1 else found for key, found in outputs.items()}
+
+
+RUNS = """SELECT *, (SELECT coalesce(jsonb_object_agg(node, s), '{}') FROM pipeline_steps s WHERE run_id = id) AS steps
+          FROM pipeline_runs"""
+
+
+async def get(tx: Tx, run_id: int) -> Run | None:
+    row = await tx.fetchrow(f"{RUNS} WHERE id = $1", run_id)
+    return Run(**row) if row else None
+
+
+async def on(tx: Tx, subject: int) -> list[Run]:
+    return [Run(**row) for row in await tx.fetch(f"{RUNS} WHERE subject = $1 ORDER BY id", subject)]
+
+
+async def start(tx: Tx, template: Template, trigger: Trigger, payload: dict[str, Any], subject: int) -> int:
+    run_id: int = await tx.fetchval(
+        """INSERT INTO pipeline_runs (template, version, graph, event, payload, subject)
+           VALUES ($1, $2, $3, $4, $5, $6) RETURNING id""",
+        *(template.name, template.version, template.graph, trigger.event, payload, subject),
+    )
+    await tx.execute(
+        "INSERT INTO pipeline_steps (run_id, node, status, ended_at) VALUES ($1, $2, 'done', now())", run_id, trigger.id
+    )
+    await _advance(tx, run_id)
+    return run_id
+
+
+async def end_step(tx: Tx, step: RunStep, output: Any = None, error: str | None = None) -> None:
+    await tx.execute("SELECT FROM pipeline_runs WHERE id = $1 FOR NO KEY UPDATE", step.run_id)
+    ended = await tx.fetchval(
+        """UPDATE pipeline_steps SET status = $3, output = $4, error = $5, ended_at = now()
+           WHERE run_id = $1 AND node = $2 AND ended_at IS NULL RETURNING true""",
+        *(step.run_id, step.node, "done" if error is None else "failed", output, error),
+    )
+    if ended:
+        await _advance(tx, step.run_id)
+
+
+async def suspend(tx: Tx, step: RunStep) -> bool:
+    """False if the step was woken meanwhile, and has to look again."""
+    status = await tx.fetchval(
+        """UPDATE pipeline_steps SET status = CASE WHEN woken THEN 'running' ELSE 'waiting' END, woken = false
+           WHERE run_id = $1 AND node = $2 AND ended_at IS NULL RETURNING status""",
+        *(step.run_id, step.node),
+    )
+    return bool(status != "running")
+
+
+async def wake(tx: Tx, subject: int) -> None:
+    rows = await tx.fetch(
+        """UPDATE pipeline_steps SET woken = status = 'running', status = 'running'
+           WHERE run_id IN (SELECT id FROM pipeline_runs WHERE subject = $1) AND ended_at IS NULL
+           RETURNING workspace_id, run_id, node, woken""",
+        subject,
+    )
+    for row in rows:
+        if not row["woken"]:
+            await enqueue(tx, RunStep(**row))
+
+
+async def cancel(tx: Tx, run_id: int) -> None:
+    await _end(tx, run_id, "cancelled")
+    query = "UPDATE pipeline_steps SET status = 'cancelled', ended_at = now() WHERE run_id = $1 AND ended_at IS NULL"
+    await tx.execute(query, run_id)
+
+
+async def retry(tx: Tx, run_id: int, subject: int) -> None:
+    """Goes on from the steps that failed or were cancelled, and keeps what the others gave."""
+    query = "UPDATE pipeline_runs SET status = 'running', ended_at = NULL, subject = $2 WHERE id = $1"
+    await tx.execute(query, run_id, subject)
+    await tx.execute("DELETE FROM pipeline_steps WHERE run_id = $1 AND status IN ('failed', 'cancelled')", run_id)
+    await _advance(tx, run_id)
+
+
+async def _advance(tx: Tx, run_id: int) -> None:
+    run = await get(tx, run_id)
+    assert run
+    moves = next_moves(run.graph, {node: (step.status, step.output) for node, step in run.steps.items()})
+    await tx.execute(
+        """INSERT INTO pipeline_steps (run_id, node, status, ended_at)
+           SELECT $1, key, value, CASE WHEN value = 'skipped' THEN now() END FROM jsonb_each_text($2)""",
+        *(run_id, moves),
+    )
+    for node, status in moves.items():
+        if status == "running":
+            await enqueue(tx, RunStep(workspace_id=run.workspace_id, run_id=run_id, node=node))
+    statuses = {*moves.values(), *(step.status for step in run.steps.values())}
+    if statuses & {"running", "waiting"}:
+        await notify(tx, f"pipeline:{run_id}")
+    else:
+        await _end(tx, run_id, "failed" if "failed" in statuses else "done")
+
+
+async def _end(tx: Tx, run_id: int, status: str) -> None:
+    row = await tx.fetchrow(
+        """UPDATE pipeline_runs SET status = $2, ended_at = now() WHERE id = $1 AND ended_at IS NULL
+           RETURNING workspace_id, subject""",
+        *(run_id, status),
+    )
+    if row:
+        await enqueue(tx, RunEnded(**row))
+        await notify(tx, f"pipeline:{run_id}")

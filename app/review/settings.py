@@ -1,0 +1,116 @@
+"""How reviews are done: set for a workspace, then for a repository, then in the repository's own file."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+
+from app.source import globs
+from app.store import layers
+from app.store.database import Tx
+from app.store.layers import AnyCase, Declared, Entries, Names
+from app.store.vault import Vault
+
+Level = Annotated[Literal["light", "balanced", "thorough"], AnyCase]
+Gate = Annotated[Literal["block", "hold"], AnyCase]
+Glob = Annotated[str, AfterValidator(globs.check)]
+Globs = Annotated[list[Glob], Entries]
+Concurrency = Annotated[int, Field(ge=1, le=8)]
+Instructions = Annotated[str, Field(max_length=10_000)]
+
+MAX_REVIEWERS = 20
+
+
+class ReviewerRequest(BaseModel):
+    model_config = ConfigDict(extra="forbid", str_strip_whitespace=True, frozen=True)
+
+    role: str = Field(min_length=1, max_length=100, description="Matched against agents' skills, titles and names.")
+    scope: Glob | None = Field(None, description="A glob over the changed files. Unset: all of them.")
+    prompt_override: Instructions | None = Field(None, description="Replaces the reviewer's default brief.")
+
+
+class Shared(Declared):
+    """Both on the settings pages and in the repository file."""
+
+    level: Level = Field(
+        "balanced",
+        title="Review level",
+        description="`light` is one reviewer, `balanced` three, and `thorough` five with second opinions.",
+    )
+    gate: Gate = Field(
+        "block", title="Gate", description="`block` fails the check on a p0 finding, and `hold` on a p1 too."
+    )
+    instructions: Instructions = Field("", title="Instructions", description="What every reviewer should know.")
+    language: str = Field(
+        "English", min_length=1, max_length=40, title="Language", description="The language of findings and answers."
+    )
+    ignore: Globs = Field([], title="Ignored files", description="Globs of files that are named but not read.")
+    authors: Names = Field([], title="Only these authors", description="Logins. Empty: everyone.")
+    skip_authors: Names = Field([], title="Skipped authors", description="Logins, such as `dependabot[bot]`.")
+    branches: Globs = Field([], title="Only these base branches", description="Globs. Empty: every branch.")
+    skip_branches: Globs = Field([], title="Skipped base branches", description="Globs.")
+    labels: Names = Field([], title="Only with these labels", description="One is enough. Empty: no label is needed.")
+    skip_labels: Names = Field([], title="Skipped labels", description="One is enough to skip the review.")
+
+
+class ByPath(Declared):
+    """Only in the repository file."""
+
+    reviewers: list[ReviewerRequest] = Field(
+        [], max_length=MAX_REVIEWERS, title="Extra reviewers", description="They join the level's panel."
+    )
+    path_instructions: dict[Glob, Instructions] = Field(
+        {}, title="Instructions by path", description="Each applies when a changed file matches its glob."
+    )
+    path_levels: dict[Glob, Level] = Field(
+        {}, title="Levels by path", description="The last glob that matches a file sets its level."
+    )
+
+
+class Limits(Declared):
+    """Only on the workspace's settings page."""
+
+    review_concurrency: Concurrency = Field(
+        3, title="Reviewers at once", description="How many reviewers read one dossier at the same time, 1 to 8."
+    )
+    round_budget: float = Field(
+        15, gt=0, allow_inf_nan=False, title="Budget for a round", description="US dollars. Also bounds one answer."
+    )
+    month_budget: float | None = Field(
+        None, ge=0, allow_inf_nan=False, title="Budget for a month", description="US dollars. Unset: no limit."
+    )
+    outside_day_budget: float = Field(
+        20,
+        ge=0,
+        allow_inf_nan=False,
+        title="Budget for an outside author's day",
+        description="US dollars in 24 hours, on the pull requests of one author who has no write access.",
+    )
+    outside_day_commands: int = Field(
+        10, ge=0, title="Commands for an outside author's day", description="Questions and reviews asked for."
+    )
+    unknown_price: float = Field(
+        5,
+        gt=0,
+        allow_inf_nan=False,
+        title="Price of an unknown model",
+        description="US dollars for a million tokens, which budgets assume when a model has no known price.",
+    )
+
+
+class FileSettings(ByPath, Shared):
+    """The keys of `.github/quorum.yml`."""
+
+
+class WorkspaceSettings(Limits, Shared):
+    pass
+
+
+class ReviewSettings(Limits, FileSettings):
+    """What a round runs under."""
+
+
+async def stored_layers(tx: Tx, vault: Vault, repository_id: int) -> dict[str, dict[str, Any]]:
+    return {
+        "workspace": (await layers.stored(tx, vault)).values,
+        "repository": (await layers.stored(tx, vault, repository_id)).values if repository_id else {},
+    }
