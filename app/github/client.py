@@ -1,29 +1,18 @@
 """Calls to GitHub's REST and GraphQL APIs. Every failure is a GitHubError, and no write is ever repeated here."""
 
-import asyncio
-import json
-import ssl
-import time
 from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass, field
 from datetime import datetime
-from email.utils import mktime_tz, parsedate_tz
 from functools import cache
-from http.cookiejar import CookieJar, DefaultCookiePolicy
 from typing import Any
 
 import httpx2
-from gidgethub import sansio
 
 from app.github.auth import Caller, Credentials, GitHubError, Host, Token
+from app.github.transport import Transport, json_of, reasons_of
 
 __all__ = ["Api", "Credentials", "GitHub", "GitHubError", "Identity"]
 
-API_VERSION = "2022-11-28"
-TIMEOUT_SECONDS = 10.0
-RETRY_PAUSES = (0.05, 0.25)
-MAX_REDIRECTS = 5
-MAX_CONCURRENT = 32  # GitHub allows 100, for all replicas together
 GRAPHQL_STATUS = {"FORBIDDEN": 403, "RATE_LIMITED": 403, "NOT_FOUND": 404, "INTERNAL": 502, "SERVICE_UNAVAILABLE": 503}
 
 
@@ -37,70 +26,11 @@ class Identity:
     permissions: dict[str, str]
 
 
-@cache
-def _ssl_context() -> ssl.SSLContext:
-    return httpx2.create_ssl_context()
-
-
-class _Wire:
-    """The connections that all callers share."""
-
-    def __init__(self) -> None:
-        self._slots = asyncio.Semaphore(MAX_CONCURRENT)
-        self.http = httpx2.AsyncClient(
-            verify=_ssl_context(),
-            timeout=None,
-            limits=httpx2.Limits(max_connections=MAX_CONCURRENT, keepalive_expiry=30),
-            cookies=CookieJar(DefaultCookiePolicy(allowed_domains=[])),  # no caller may inherit another's
-        )
-
-    async def send(self, host: Host, method: str, url: str, headers: dict[str, str], data: Any) -> httpx2.Response:
-        """One deadline covers the redirects and a GET's retries."""
-        headers = {**sansio.create_headers("quorum-review"), "x-github-api-version": API_VERSION, **headers}
-        body = None if data is None else json.dumps(data).encode()
-        if body:
-            headers["content-type"] = "application/json"
-        try:
-            async with self._slots, asyncio.timeout(TIMEOUT_SECONDS):
-                for pause in RETRY_PAUSES if method == "GET" else ():
-                    try:
-                        if not (response := await self._follow(host, method, url, headers, body)).is_server_error:
-                            return response
-                    except httpx2.TransportError:
-                        pass
-                    await asyncio.sleep(pause)
-                return await self._follow(host, method, url, headers, body)
-        except TimeoutError:
-            raise GitHubError(f"GitHub at {host.web} did not answer within {TIMEOUT_SECONDS:g} seconds.") from None
-        except httpx2.RequestError as error:
-            # A protocol error quotes the offending header, which may be the token.
-            cause = "" if isinstance(error, httpx2.LocalProtocolError) else str(error)
-            raise GitHubError(f"GitHub at {host.web} did not answer: {cause or type(error).__name__}") from None
-
-    async def _follow(
-        self, host: Host, method: str, url: str, headers: dict[str, str], body: bytes | None
-    ) -> httpx2.Response:
-        """httpx would turn a redirected POST into a GET, which succeeds and writes nothing."""
-        target, ours = httpx2.URL(url), {_origin(httpx2.URL(known)) for known in (host.web, host.rest)}
-        for _ in range(MAX_REDIRECTS):
-            if _origin(target) not in ours:
-                raise GitHubError(f"GitHub at {host.web} pointed to {_origin(target)}. Check the GitHub URL.", 421)
-            response = await self.http.request(method, target, headers=headers, content=body)
-            if (dates := response.headers.get_list("date")) and (date := parsedate_tz(dates[-1])):
-                skew = mktime_tz(date) - time.time()
-                if abs(skew - host.skew) > 3:  # the header has whole seconds, and is a moment old
-                    host.skew = skew
-            if not response.has_redirect_location:
-                break
-            target = target.join(response.headers["location"])
-        return response
-
-
 class Api:
     """GitHub as one caller sees it."""
 
-    def __init__(self, wire: _Wire, caller: Callable[[], Caller]) -> None:
-        self._wire = wire
+    def __init__(self, transport: Transport, caller: Callable[[], Caller]) -> None:
+        self._transport = transport
         self._caller = caller
 
     @property
@@ -139,7 +69,7 @@ class Api:
         if errors := reply.get("errors"):
             kind = errors[0].get("type")
             retry_after = caller.quota.pause("graphql", response) if kind == "RATE_LIMITED" else None
-            message = f"GitHub refused a GraphQL request: {_reasons(response)}"
+            message = f"GitHub refused a GraphQL request: {reasons_of(response)}"
             raise GitHubError(message, GRAPHQL_STATUS.get(kind, 422), retry_after)
         return reply["data"]
 
@@ -160,15 +90,15 @@ class Api:
             headers = {"if-none-match": etag} if etag else {}
             if token.value:
                 headers["authorization"] = f"Bearer {token.value}"
-            response = await self._wire.send(caller.host, method, url, headers, data)
+            response = await self._transport.send(caller.host, method, url, headers, data)
             if response.status_code != 401 or not caller.discard(token):
                 break
         caller.quota.note(resource, response)
         status = response.status_code
         if response.is_success or status == 304:
-            return _json(response), response
+            return json_of(response), response
 
-        reasons = _reasons(response)
+        reasons = reasons_of(response)
         spent = "retry-after" in response.headers or "rate limit" in reasons.lower()
         retry_after = caller.quota.pause(resource, response) if status == 429 or (status == 403 and spent) else None
         if status == 403 and not spent and (needed := response.headers.get("x-accepted-github-permissions")):
@@ -196,17 +126,17 @@ class GitHub:
     def __init__(self, credentials: Callable[[], Credentials | None]) -> None:
         self._credentials = credentials
         self._known: _Session | None = None
-        self._wire = _Wire()
-        self.app = Api(self._wire, lambda: self._session().app)
+        self._transport = Transport()
+        self.app = Api(self._transport, lambda: self._session().app)
 
     def installation(self, installation_id: int) -> Api:
-        return Api(self._wire, lambda: self._installed(installation_id))
+        return Api(self._transport, lambda: self._installed(installation_id))
 
     def user(self, token: str) -> Api:
-        return Api(self._wire, cache(lambda: Caller(self._session().host, token=token)))
+        return Api(self._transport, cache(lambda: Caller(self._session().host, token=token)))
 
     def anonymous(self, web_url: str) -> Api:
-        return Api(self._wire, cache(lambda: Caller(Host(web_url))))
+        return Api(self._transport, cache(lambda: Caller(Host(web_url))))
 
     async def identity(self) -> Identity:
         session = self._session()
@@ -241,16 +171,16 @@ class GitHub:
             "code_verifier": verifier,
         }
         url = f"{host.web}/login/oauth/access_token"
-        response = await self._wire.send(host, "POST", url, {"accept": "application/json"}, form)
+        response = await self._transport.send(host, "POST", url, {"accept": "application/json"}, form)
         if not response.is_success:
-            raise GitHubError(f"GitHub refused the sign-in: {_reasons(response)}", response.status_code)
-        reply = _json(response)
+            raise GitHubError(f"GitHub refused the sign-in: {reasons_of(response)}", response.status_code)
+        reply = json_of(response)
         if "access_token" not in reply:  # a bad code is answered with 200
             raise GitHubError(f"GitHub refused the sign-in: {reply.get('error_description', reply.get('error'))}", 401)
         return str(reply["access_token"])
 
     async def aclose(self) -> None:
-        await self._wire.http.aclose()
+        await self._transport.http.aclose()
 
     def _session(self) -> _Session:
         credentials = self._credentials()
@@ -270,7 +200,7 @@ class GitHub:
 
         async def mint() -> Token:
             scope = {"repository_ids": [repository_id], "permissions": {"contents": "read"}} if repository_id else {}
-            app = Api(self._wire, lambda: session.app)
+            app = Api(self._transport, lambda: session.app)
             reply = await app.post(f"/app/installations/{installation_id}/access_tokens", scope)
             expires_at = datetime.fromisoformat(reply["expires_at"]).timestamp()
             return Token(reply["token"], expires_at, reply.get("permissions", {}))
@@ -279,27 +209,3 @@ class GitHub:
         if repository_id not in callers:
             callers[repository_id] = Caller(session.host, mint)
         return callers[repository_id]
-
-
-def _origin(url: httpx2.URL) -> str:
-    return f"{url.scheme}://{url.netloc.decode()}"
-
-
-def _json(response: httpx2.Response) -> Any:
-    try:
-        return response.json() if response.content else None
-    except ValueError:
-        raise GitHubError(f"{_origin(response.url)} did not answer with JSON. Check the GitHub URL.", 502) from None
-
-
-def _reasons(response: httpx2.Response) -> str:
-    """GitHub's message and its `errors`, which may be objects, plain strings or one string."""
-    try:
-        reply = response.json()
-        errors = reply.get("errors") or []
-    except (ValueError, AttributeError):
-        return response.reason_phrase
-    parts = [reply.get("message")]
-    for error in errors if isinstance(errors, list) else [errors]:
-        parts.append(error.get("message") or " ".join(map(str, error.values())) if isinstance(error, dict) else error)
-    return "; ".join(str(part) for part in parts if part) or response.reason_phrase

@@ -151,13 +151,15 @@ def _charge(github, installation, call, headers):
     if quota.resets_at <= now:
         quota.used, quota.resets_at = 0, now + 3600
     headers |= _quota_headers(github, quota) | {"x-ratelimit-resource": resource}
-    if installation.throttled_until > now or github.in_flight > 100:
-        wait = {"retry-after": str(max(math.ceil(installation.throttled_until - now), 1))}
-        raise Refusal(
-            403, "You have exceeded a secondary rate limit.", headers=wait if installation.sends_retry_after else {}
-        )
+    throttle = installation.throttle
+    if throttle.until > now or github.in_flight > 100:
+        wait = {"retry-after": str(max(math.ceil(throttle.until - now), 1))} if throttle.sends_retry_after else {}
+        raise Refusal(throttle.status, "You have exceeded a secondary rate limit.", headers=wait)
     if quota.used >= github.rate_limit:
-        raise Refusal(403, f"API rate limit exceeded for installation ID {installation.id}.")
+        refusal = Refusal(403, message := f"API rate limit exceeded for installation ID {installation.id}.")
+        if resource == "graphql":
+            refusal.status, refusal.body = 200, {"errors": [{"type": "RATE_LIMITED", "message": message}]}
+        raise refusal
     quota.used += 1
     headers |= _quota_headers(github, quota)
     return quota

@@ -19,7 +19,7 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
 
 from tests.fakes.github import gateway, shapes
-from tests.fakes.github.records import Account, Delivery, Grant, Installation, Quota, log_traffic
+from tests.fakes.github.records import Account, Delivery, Grant, Installation, Quota, Throttle, log_traffic
 from tests.fakes.github.repository import Repository
 from tests.fakes.serving import serve
 
@@ -182,14 +182,13 @@ class FakeGitHub:
         for grant in self.tokens.values():
             grant.expires_at = 0
 
-    def exhaust(self, installation_id, seconds=3600, remaining=0):
-        """Spend the primary quota, until it resets in `seconds`."""
-        self.installations[installation_id].core = Quota(self.rate_limit - remaining, self.now() + seconds)
+    def exhaust(self, installation_id, seconds=3600, remaining=0, resource="core"):
+        """Spend the primary quota, "core" or "graphql", until it resets in `seconds`."""
+        setattr(self.installations[installation_id], resource, Quota(self.rate_limit - remaining, self.now() + seconds))
 
-    def throttle(self, installation_id, seconds=60, retry_after=True):
+    def throttle(self, installation_id, seconds=60, retry_after=True, status=403):
         """Impose a secondary rate limit, with or without saying how long it lasts."""
-        installation = self.installations[installation_id]
-        installation.throttled_until, installation.sends_retry_after = self.now() + seconds, retry_after
+        self.installations[installation_id].throttle = Throttle(self.now() + seconds, retry_after, status)
 
     def fail(self, method, path, when="before", times=1):
         """Spoil the next calls whose path contains the pattern. `when` is anything that `fault` may return."""

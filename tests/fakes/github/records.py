@@ -23,6 +23,13 @@ class Quota:
     resets_at: float = 0
 
 
+@dataclass
+class Throttle:
+    until: float = 0
+    sends_retry_after: bool = True
+    status: int = 403
+
+
 @dataclass(eq=False)
 class Installation:
     id: int
@@ -31,8 +38,7 @@ class Installation:
     suspended_at: str | None = None
     core: Quota = field(default_factory=Quota)
     graphql: Quota = field(default_factory=Quota)
-    throttled_until: float = 0
-    sends_retry_after: bool = True
+    throttle: Throttle = field(default_factory=Throttle)
 
 
 @dataclass
