@@ -1,0 +1,254 @@
+"""Bare, shallow copies of repositories, within a size cap. Several processes may share the folder."""
+
+import asyncio
+import base64
+import fcntl
+import hashlib
+import os
+import re
+import shutil
+import time
+from collections import defaultdict
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from app.source.git import DAMAGED, Damaged, SourceError, checked_sha, git
+
+FETCH_SECONDS = 900
+IN_USE_SECONDS = 3600  # what was asked for this recently may be under review, so it outlasts the size cap
+MOST_PACKS = 50
+_SWEEP_SECONDS = 60
+_MOST_HAVES = 15  # git offers 16 commits in its first request, and more would take further round trips
+_NETWORK = re.compile(r"(?i:(https?|all|no)_proxy)|GIT_SSL_CA(INFO|PATH)|SSL_CERT_(FILE|DIR)")
+
+
+@dataclass(frozen=True)
+class Remote:
+    url: str
+    token: str | None = field(default=None, repr=False)
+
+
+class GitCache:
+    """A commit counts as present once it has a ref under refs/fetched, which git writes after all its objects."""
+
+    def __init__(self, root: Path, max_bytes: int = 10 * 2**30) -> None:
+        self.root, self.max_bytes = root.absolute(), max_bytes
+        self._turns: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._wanted: defaultdict[tuple[str, int], set[str]] = defaultdict(set)
+        self._next_sweep, self._size = 0.0, 0
+
+    def path(self, key: str) -> Path:
+        return self._folder(key).with_suffix(".git")
+
+    async def fetch(
+        self, key: str, remote: Callable[[], Awaitable[Remote]], shas: Iterable[str], depth: int = 1
+    ) -> None:
+        """Make the commits readable. Whoever's turn it is also fetches for all who are waiting."""
+        git_dir, shas = self.path(key), {checked_sha(sha) for sha in shas}
+        if not (missing := await self._missing(git_dir, shas, depth)):
+            return
+        waiting = self._wanted[key, depth]
+        waiting |= missing
+        try:
+            async with self.writing(key) as lock:
+                if not await self._missing(git_dir, shas, depth):
+                    return
+                source, before = await remote(), _pack_bytes(git_dir)
+                batch = shas | waiting
+                waiting.clear()
+                try:
+                    await _download(git_dir, source, batch, depth, lock)
+                except SourceError as error:
+                    # Another pull request's commit may be gone, and that must not fail this one.
+                    if not isinstance(error, Damaged) and batch == shas:
+                        raise
+                    await asyncio.to_thread(_prepare, git_dir)
+                    await _download(git_dir, source, shas, depth, lock)
+                await _compact(git_dir, lock)
+                self._size += _pack_bytes(git_dir) - before
+        finally:
+            waiting -= missing
+        await self.trim()
+
+    async def pin(self, key: str, name: str, shas: Iterable[str]) -> None:
+        """Keep these commits, in place of those that the name kept before."""
+        refs = {f"{_pins(name)}/{checked_sha(sha)}": sha for sha in shas}
+        git_dir = self.path(key)
+        held = {f"{_pins(name)}/{ref.name}" for ref in git_dir.glob(f"{_pins(name)}/*")}
+        if held != refs.keys():
+            script = [f"delete {ref}\n" for ref in held - refs.keys() if not ref.endswith(".lock")]
+            script += [f"update {ref} {sha}\n" for ref, sha in refs.items()]
+            async with self.writing(key):
+                await git(git_dir, "update-ref", "--stdin", stdin="".join(script).encode())
+
+    async def unpin(self, key: str, name: str) -> None:
+        await self.pin(key, name, ())
+
+    async def drop(self, key: str) -> None:
+        """Delete a repository, or all those of a workspace."""
+        for git_dir in [self.path(key), *self._folder(key).glob("*.git")]:
+            if git_dir.exists():
+                async with self._locked(self._key(git_dir)):
+                    await asyncio.to_thread(_delete, git_dir)
+
+    async def trim(self) -> None:
+        """Delete the repositories that were used longest ago, until the rest fit. They can be fetched again."""
+        if self._size <= self.max_bytes and time.monotonic() < self._next_sweep:
+            return
+        self._next_sweep = time.monotonic() + _SWEEP_SECONDS
+        usage = await asyncio.to_thread(_usage, self.root)
+        self._size = sum(size for *_, size in usage)
+        for _, git_dir, size in usage:
+            if self._size > self.max_bytes and _is_idle(git_dir):
+                async with self._locked(self._key(git_dir)):
+                    if _is_idle(git_dir):
+                        await asyncio.to_thread(_delete, git_dir)
+                        self._size -= size
+
+    @asynccontextmanager
+    async def writing(self, key: str) -> AsyncIterator[int]:
+        """Sole use of a sound git directory. Yields the lock's descriptor, for a child that could outlive us."""
+        async with self._locked(key) as lock:
+            await asyncio.to_thread(_prepare, self.path(key))
+            yield lock
+
+    @asynccontextmanager
+    async def _locked(self, key: str) -> AsyncIterator[int]:
+        path = self._folder(key).with_suffix(".lock")
+        try:
+            async with self._turns[key]:
+                self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
+                path.parent.mkdir(parents=True, exist_ok=True)
+                with path.open("a") as file:
+                    while not _try_lock(file.fileno()):
+                        await asyncio.sleep(0.02)
+                    yield file.fileno()
+        except OSError as error:
+            if not error.strerror:
+                raise
+            raise SourceError(f"The git cache cannot be written: {error.strerror}.") from error
+
+    async def _missing(self, git_dir: Path, shas: set[str], depth: int) -> set[str]:
+        if missing := _unfetched(git_dir, shas, depth):
+            return missing
+        try:
+            await git(git_dir, "rev-list", "--objects", "--quiet", "--no-walk", "--stdin", stdin=_lines(shas))
+            for path in git_dir, *(git_dir / _ref(sha, depth) for sha in shas):
+                os.utime(path)
+        except (Damaged, FileNotFoundError):
+            return shas
+        return set()
+
+    def _folder(self, key: str) -> Path:
+        if not re.fullmatch(r"[\w-]+(/[\w-]+)?/?", key):
+            raise ValueError(f"{key!r} is not a cache key such as 12/345")
+        return self.root / key
+
+    def _key(self, git_dir: Path) -> str:
+        return git_dir.relative_to(self.root).with_suffix("").as_posix()
+
+
+async def _download(git_dir: Path, remote: Remote, shas: set[str], depth: int, lock: int) -> None:
+    config = {
+        "protocol.version": "2",  # lists no refs when asked for commits by id
+        "fetch.unpackLimit": "1",
+        "http.lowSpeedLimit": "1",
+        "http.lowSpeedTime": "60",
+    }
+    credentials = base64.b64encode(f"x-access-token:{remote.token}".encode()).decode()
+    if remote.token:
+        config["http.extraHeader"] = f"Authorization: Basic {credentials}"
+    env = {name: value for name, value in os.environ.items() if _NETWORK.fullmatch(name)}
+    env["GIT_ALLOW_PROTOCOL"] = "https:http:file"
+    if "SSL_CERT_FILE" in env:
+        env.setdefault("GIT_SSL_CAINFO", env["SSL_CERT_FILE"])
+    options = ["--quiet", "--no-tags", "--no-write-fetch-head", "--no-auto-gc", "--no-recurse-submodules", "--stdin"]
+    options += [f"--negotiation-tip=refs/fetched/{ref.name}" for ref in _fetched(git_dir)[-_MOST_HAVES:]]
+    wanted = _lines(f"+{sha}:{_ref(sha, depth)}" for sha in sorted(_unfetched(git_dir, shas, depth)))
+    command = ("fetch", *options, f"--depth={depth}", "--", remote.url)
+    try:
+        await git(git_dir, *command, stdin=wanted, config=config, env=env, timeout=FETCH_SECONDS, keep=[lock])
+    except SourceError as error:
+        message = str(error).replace(credentials, "***").replace(remote.token or credentials, "***")
+        if gone := re.search("not our ref ([0-9a-f]{12})", message):
+            message = f"The repository has no commit {gone[1]}. A force push may have removed it."
+        elif "could not read Username" in message:
+            message = "The repository refused the token. Check that the App may read its contents."
+        raise type(error)(message) from None
+
+
+async def _compact(git_dir: Path, lock: int) -> None:
+    """Each fetch adds a pack. When there are many, make them one, without the commits that nobody needs."""
+    if len(list(git_dir.glob("objects/pack/*.pack"))) > MOST_PACKS:
+        for ref in filter(_is_idle, _fetched(git_dir)):
+            ref.unlink()
+        await git(git_dir, "repack", "-a", "-d", "-q", "-n", "--window=0", timeout=FETCH_SECONDS, keep=[lock])
+        await git(git_dir, "prune", "--expire=1.hour.ago", keep=[lock])
+
+
+def _prepare(git_dir: Path) -> None:
+    if (git_dir / DAMAGED).exists() or not (git_dir / "HEAD").exists():
+        _delete(git_dir)
+        for folder in "objects/pack", "objects/info", "refs":
+            (git_dir / folder).mkdir(parents=True)
+        (git_dir / "config").write_text("[core]\nrepositoryformatversion = 0\nbare = true\n")
+        (git_dir / "HEAD").write_text("ref: refs/heads/none\n")
+    # We hold the lock, so these were left by a git that was killed.
+    for pattern in "*.lock", "refs/**/*.lock", "objects/pack/tmp_*", "objects/pack/.tmp-*", "objects/pack/*.keep":
+        for leftover in git_dir.glob(pattern):
+            leftover.unlink()
+    os.utime(git_dir)
+
+
+def _delete(git_dir: Path) -> None:
+    with suppress(FileNotFoundError):
+        (git_dir / "HEAD").unlink(missing_ok=True)  # first, so that half a deletion never passes for a repository
+        shutil.rmtree(git_dir)
+
+
+def _usage(root: Path) -> list[tuple[tuple[bool, float], Path, int]]:
+    """Each repository and its size, in the order of eviction: those without pins first, then the oldest."""
+    found = []
+    for git_dir in root.glob("*/*.git"):
+        with suppress(FileNotFoundError):  # another process is changing it
+            size = sum(file.stat().st_size for file in git_dir.glob("objects/*/*"))
+            found.append(((any(git_dir.glob("refs/pins/*/*")), git_dir.stat().st_mtime), git_dir, size))
+    return sorted(found)
+
+
+def _pack_bytes(git_dir: Path) -> int:
+    return sum(file.stat().st_size for file in git_dir.glob("objects/pack/pack-*"))
+
+
+def _is_idle(path: Path) -> bool:
+    return path.exists() and time.time() - path.stat().st_mtime > IN_USE_SECONDS
+
+
+def _try_lock(descriptor: int) -> bool:
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
+
+
+def _fetched(git_dir: Path) -> list[Path]:
+    return sorted(git_dir.glob("refs/fetched/*"), key=lambda ref: ref.stat().st_mtime)
+
+
+def _unfetched(git_dir: Path, shas: set[str], depth: int) -> set[str]:
+    return shas if (git_dir / DAMAGED).exists() else {sha for sha in shas if not (git_dir / _ref(sha, depth)).exists()}
+
+
+def _ref(sha: str, depth: int) -> str:
+    return f"refs/fetched/{sha}-{depth}"
+
+
+def _pins(name: str) -> str:
+    return f"refs/pins/{hashlib.sha256(name.encode()).hexdigest()[:16]}"
+
+
+def _lines(items: Iterable[str]) -> bytes:
+    return "".join(f"{item}\n" for item in items).encode()

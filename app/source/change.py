@@ -1,0 +1,190 @@
+"""What a pull request changes: each file is cut into hunks, or carries the reason why it was not."""
+
+import asyncio
+import json
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+
+from app.source import diff
+from app.source.diff import Pair
+from app.source.exempt import Rules, is_data, is_source, load_rules
+from app.source.git import SourceError, checked_sha
+from app.source.hunks import Hunk, Row, cut, note_hunk, show
+from app.source.objects import MAX_FILE_BYTES, SUBMODULE, SYMLINK, blobs, is_binary, sizes
+from app.source.secrets import mask
+
+__all__ = ["Change", "FileChange", "Hunk", "load_change", "render"]
+
+MAX_CHANGED_LINES = 200_000
+MAX_LINE_CHARS = 20_000
+MAX_DATA_LINES, MAX_DATA_BYTES = 1000, 50_000  # a larger change to a data file is exempt
+_KINDS = {SYMLINK: "symbolic link", SUBMODULE: "submodule", "100755": "executable file"}
+
+
+@dataclass(frozen=True)
+class FileChange:
+    path: str
+    old_path: str | None  # set for a rename
+    status: str  # added, removed, modified or renamed
+    additions: int
+    deletions: int
+    note: str = ""  # what the lines do not show: a rename, a mode, a link's target
+    exempt: str | None = None  # binary, lock file, data, generated, vendored or ignored
+    unreadable: str | None = None  # why this source could not be read
+    hunks: list[Hunk] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Change:
+    git_dir: Path
+    base: str
+    head: str
+    files: list[FileChange]
+
+    @cached_property
+    def hunks(self) -> list[Hunk]:
+        return [hunk for file in self.files for hunk in file.hunks]
+
+    @cached_property
+    def by_path(self) -> dict[str, FileChange]:
+        """Renamed files are here under both names."""
+        return {file.old_path: file for file in self.files if file.old_path} | {f.path: f for f in self.files}
+
+    def commentable(self, path: str, side: str, start: int, end: int) -> tuple[int, int] | None:
+        """The largest part of a range of lines that lies within one hunk of GitHub's diff."""
+        hunks = self.by_path[path].hunks if path in self.by_path else []
+        overlaps = []
+        for rows in {id(hunk.rows): hunk.rows for hunk in hunks}.values():
+            lines = (
+                [r.head for r in rows if r.mark != "-"] if side == "head" else [r.base for r in rows if r.mark != "+"]
+            )
+            if lines and (first := max(start, lines[0])) <= (last := min(end, lines[-1])):
+                overlaps.append((first, last))
+        return max(overlaps, key=lambda overlap: overlap[1] - overlap[0], default=None)
+
+
+async def load_change(
+    git_dir: Path, base: str, head: str, rules_from: str | None = None, ignore: Sequence[str] = ()
+) -> Change:
+    """The change from the merge base `base` to `head`. Attributes come from `rules_from`, or else from `base`."""
+    pairs = await diff.pairs(git_dir, checked_sha(base), checked_sha(head))
+    paths = [path for pair in pairs for path in (pair.path, pair.old_path) if path]
+    rules, size = await asyncio.gather(
+        load_rules(git_dir, checked_sha(rules_from or base), paths, ignore),
+        sizes(git_dir, (oid for pair in pairs for oid in pair.oids)),
+    )
+    files = await asyncio.to_thread(lambda: {pair.path: _classify(pair, rules, size) for pair in pairs})
+    edited = [pair for pair in pairs if pair.edited and _is_open(files[pair.path])]
+    binary: set[str] = set()
+    async for batch in blobs(git_dir, {oid: size[oid] for pair in edited if pair.opaque for oid in pair.oids}):
+        binary.update(await asyncio.to_thread(list, (oid for oid, data in batch.items() if is_binary(data))))
+    for pair in edited:
+        if pair.opaque and pair.oids[-1] in binary:
+            files[pair.path] = _binary(files[pair.path], pair, was_binary=pair.oids[0] in binary)
+    edited = [pair for pair in edited if _is_open(files[pair.path])]
+    _check_lines(sum(pair.additions + pair.deletions for pair in edited))
+    patches = await diff.patches(git_dir, edited)
+    _check_lines(sum(patch.count(b"\n+") + patch.count(b"\n-") - 2 for patch in patches.values()))
+    read = await asyncio.to_thread(lambda: [_read(files[p.path], p, patches.get(p.path, b"")) for p in pairs])
+    return Change(git_dir, base, head, read)
+
+
+def render(change: Change, hunks: Iterable[Hunk]) -> str:
+    """The hunks as a diff for a model, in the change's order, with shared context shown once."""
+    keys, lines = {hunk.key for hunk in hunks}, []
+    for file in change.files:
+        if chosen := [hunk for hunk in file.hunks if hunk.key in keys]:
+            status = {"added": "new", "removed": "deleted"}.get(file.status)
+            notes = "; ".join(filter(None, (status, file.note)))
+            lines.append(f"## {_one_line(file.path)}" + (f" ({notes})" if notes else ""))
+            lines.extend(show([hunk for hunk in chosen if hunk.rows]))
+    return "\n".join(lines)
+
+
+def _check_lines(count: int) -> None:
+    if count > MAX_CHANGED_LINES:
+        raise SourceError(
+            f"The change has {count:,} lines to read, and the limit is {MAX_CHANGED_LINES:,}. "
+            "Split it up, or have the base branch ignore the files that need no review."
+        )
+
+
+def _is_open(file: FileChange) -> bool:
+    return not file.exempt and not file.unreadable
+
+
+def _is_data(pair: Pair) -> bool:
+    return is_data(pair.path) and is_data(pair.old_path or pair.path)
+
+
+def _classify(pair: Pair, rules: Rules, size: dict[str, int]) -> FileChange:
+    file = FileChange(pair.path, pair.old_path, pair.status, pair.additions, pair.deletions, _note(pair))
+    reason = rules.reason(pair.path)
+    is_link = pair.new is not None and pair.new.mode in (SYMLINK, SUBMODULE)
+    if reason and rules.reason(pair.old_path or pair.path) and (reason == "ignored" or not is_link):
+        return replace(file, exempt=reason)
+    too_large = pair.edited and any(size[oid] > MAX_FILE_BYTES for oid in pair.oids)
+    if _is_data(pair) and (too_large or pair.additions + pair.deletions > MAX_DATA_LINES):
+        return replace(file, exempt="data")
+    if too_large and (is_source(pair.path) or is_source(pair.old_path or "")):
+        return replace(file, unreadable=f"it is over the limit of {MAX_FILE_BYTES >> 20} MB for a source file")
+    if too_large:
+        return replace(file, exempt="binary")
+    return file
+
+
+def _binary(file: FileChange, pair: Pair, was_binary: bool) -> FileChange:
+    if pair.new and (is_source(pair.path) or is_source(pair.old_path or "")):
+        return replace(file, unreadable="it is named as source, but is not UTF-8 text")
+    if not was_binary and not _is_data(pair):
+        return replace(file, unreadable="it was text, and the change makes it binary")
+    return replace(file, exempt="binary")
+
+
+def _note(pair: Pair) -> str:
+    old, new = (_KINDS.get(entry.mode, "file") if entry else None for entry in (pair.old, pair.new))
+    notes = [f"renamed from {_one_line(pair.old_path)}"] if pair.old_path else []
+    if old and new and old != new:
+        notes.append(f"{old} becomes {new}")
+    elif (kind := new or old) in ("symbolic link", "submodule") or (new == "executable file" and not old):
+        notes.append(str(kind))
+    if commits := [entry.oid[:12] for entry in (pair.old, pair.new) if entry and entry.mode == SUBMODULE]:
+        notes.append("commit " + " to ".join(commits))
+    return "; ".join(notes)
+
+
+def _read(file: FileChange, pair: Pair, patch: bytes) -> FileChange:
+    if not _is_open(file):
+        return file
+    if _is_data(pair) and len(patch) > MAX_DATA_BYTES:
+        return replace(file, exempt="data")
+    sections = [(heading, list(map(_shortened, rows))) for heading, rows in diff.sections(patch)]
+    changed = [row for _, rows in sections for row in rows if row.mark != " "]
+    if long := next((row for row in changed if len(row.text) > MAX_LINE_CHARS), None):
+        reason = f"line {long.head} is over the limit of {MAX_LINE_CHARS:,} characters"
+        return replace(file, exempt="data") if _is_data(pair) else replace(file, unreadable=reason)
+    added = [row for row in changed if row.mark == "+"]
+    if pair.opaque:
+        file = replace(file, additions=len(added), deletions=len(changed) - len(added))
+    notes = [file.note]
+    if added and len({row.digest.endswith(b"\r") for row in changed}) > 1:
+        notes.append("mixed or changed line endings")
+    hunks = cut(file.path, sections)
+    if not hunks and not file.note:
+        notes.append("empty")
+    # A rename or a new mode needs reading even when the lines beside it were read before.
+    if not hunks or (file.note and pair.old and pair.new and (pair.old_path or pair.old.mode != pair.new.mode)):
+        hunks.insert(0, note_hunk(file.path, file.note or f"empty file {file.status}", file.status))
+    return replace(file, note=mask("; ".join(filter(None, notes))), hunks=hunks)
+
+
+def _shortened(row: Row) -> Row:
+    """Only added lines must be shown whole."""
+    limit = 1000 if row.mark == " " else MAX_LINE_CHARS - 1
+    return row._replace(text=row.text[:limit] + "…") if row.mark != "+" and len(row.text) > limit else row
+
+
+def _one_line(path: str) -> str:
+    return path if path.isprintable() else json.dumps(path)

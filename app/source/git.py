@@ -1,0 +1,168 @@
+"""Running git, and other tools, out of reach of anyone's configuration."""
+
+import asyncio
+import os
+import re
+import signal
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from app.source.secrets import mask
+from app.store.errors import Refused
+
+MAX_OUTPUT_BYTES = 256 * 2**20
+TIMEOUT_SECONDS = 120
+DAMAGED = "damaged"  # a file of this name in a git directory tells the cache to rebuild it
+
+_ISOLATION = {
+    "GIT_CONFIG_NOSYSTEM": "1",
+    "GIT_CONFIG_GLOBAL": os.devnull,
+    "GIT_ATTR_NOSYSTEM": "1",
+    "GIT_NO_REPLACE_OBJECTS": "1",
+    "GIT_LITERAL_PATHSPECS": "1",
+    "GIT_TERMINAL_PROMPT": "0",
+    "LC_ALL": "C",
+}
+_CONFIG = {
+    "core.hooksPath": os.devnull,
+    "core.attributesFile": os.devnull,
+    "attr.tree": "4b825dc642cb6eb9a060e54bf8d69288fbee4904",  # the empty tree; some versions would read HEAD's
+    "core.packedGitLimit": "128m",
+    "gc.auto": "0",
+    "maintenance.auto": "false",
+}
+_DAMAGE = re.compile(
+    r"^(?:error|fatal): (?!remote error).*(?:corrupt|inflate|bad object|bad config|bad tree|bad shallow|invalid shallow"
+    r"|unable to (?:read|unpack)|packfile|index file|is empty|not a git repository|missing \w+ object|unresolved delta"
+    r"|did not send all necessary|reference broken)",
+    re.MULTILINE,
+)
+
+
+class SourceError(Refused):
+    """Source could not be fetched or read. The message is fit to show a maintainer."""
+
+
+class Damaged(SourceError):
+    """The cached copy of a repository is corrupt. The next fetch rebuilds it."""
+
+
+@dataclass(frozen=True)
+class Output:
+    status: int
+    data: bytes
+    errors: str
+    cut: bool  # the program was stopped because it wrote more than the limit
+
+
+async def run(
+    command: Sequence[str | bytes | Path],
+    env: Mapping[str, str],
+    *,
+    cwd: Path | None = None,
+    stdin: bytes = b"",
+    limit: int = MAX_OUTPUT_BYTES,
+    timeout: float = TIMEOUT_SECONDS,
+    keep: Sequence[int] = (),
+) -> Output:
+    """Run a program with only `env` and the descriptors in `keep`. Cancelling ends it and its children."""
+    name, pipe = Path(os.fsdecode(command[0])).name, asyncio.subprocess.PIPE
+    try:
+        process = await asyncio.create_subprocess_exec(
+            *command, env=env, cwd=cwd, stdin=pipe, stdout=pipe, stderr=pipe, start_new_session=True, pass_fds=keep
+        )
+    except OSError as error:
+        raise SourceError(f"Could not run {name}: {error.strerror}. Check that it is installed.") from error
+    assert process.stdin and process.stdout and process.stderr
+
+    def stop() -> None:
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(process.pid, signal.SIGKILL)
+
+    async def drain(stream: asyncio.StreamReader) -> bytes:
+        chunks, size = [], 0
+        while chunk := await stream.read(2**18):
+            if size <= limit:
+                chunks.append(chunk)
+                if (size := size + len(chunk)) > limit:
+                    stop()
+        return b"".join(chunks)
+
+    try:
+        async with asyncio.timeout(timeout):
+            if stdin:
+                with suppress(RuntimeError):  # uvloop's answer when the program has already ended
+                    process.stdin.write(stdin)
+            process.stdin.close()
+            data, errors = await asyncio.gather(drain(process.stdout), drain(process.stderr))
+            return Output(await process.wait(), data, decode(errors[-4000:]), len(data) > limit)
+    except TimeoutError:
+        raise SourceError(f"{name} did not finish within {timeout:g} s.") from None
+    finally:
+        if process.returncode is None:
+            stop()
+            await process.wait()
+
+
+async def git(
+    git_dir: Path,
+    *args: str | bytes,
+    stdin: bytes = b"",
+    config: Mapping[str, str] | None = None,
+    env: Mapping[str, str] | None = None,
+    ok: Collection[int] = (0,),
+    cut_at: int | None = None,
+    timeout: float = TIMEOUT_SECONDS,
+    keep: Sequence[int] = (),
+) -> bytes:
+    """The output of a git command. With `cut_at`, git is stopped after about that many bytes."""
+    settings = {**_CONFIG, **(config or {})}
+    environment = {"PATH": os.environ.get("PATH", os.defpath), **_ISOLATION, **(env or {})}
+    environment |= {"GIT_DIR": str(git_dir), "GIT_CONFIG_COUNT": str(len(settings))}
+    for index, (key, value) in enumerate(settings.items()):
+        environment |= {f"GIT_CONFIG_KEY_{index}": key, f"GIT_CONFIG_VALUE_{index}": value}
+    limit = cut_at or MAX_OUTPUT_BYTES
+    output = await run(["git", *args], environment, stdin=stdin, limit=limit, timeout=timeout, keep=keep)
+    if re.search("No space left on device|Disk quota exceeded|Out of diskspace", output.errors):
+        raise SourceError("The disk that holds the git cache is full. Free some space, or lower the cache's size.")
+    # git grep reports an object that it cannot read, and carries on as if nothing matched.
+    if _DAMAGE.search(output.errors):
+        raise damaged(git_dir)
+    if output.cut and not cut_at:
+        raise SourceError(f"git {args[0]!s} wrote more than the limit of {MAX_OUTPUT_BYTES >> 20} MB.")
+    if output.status not in ok and not output.cut:
+        raise SourceError(f"git {args[0]!s} failed: {complaint(output).replace(str(git_dir), 'the cache')}")
+    return output.data
+
+
+def damaged(git_dir: Path) -> Damaged:
+    with suppress(OSError):
+        (git_dir / DAMAGED).touch()
+    return Damaged("The cached copy of the repository is damaged or incomplete. Trying again fetches it afresh.")
+
+
+def complaint(output: Output) -> str:
+    lines = [re.sub("^(fatal|error): ", "", line).strip() for line in mask(output.errors).splitlines()]
+    return " ".join(dict.fromkeys(filter(None, lines)))[:500] or f"exit status {output.status}"
+
+
+def checked_sha(sha: str) -> str:
+    if not re.fullmatch("[0-9a-f]{40}", sha):
+        raise SourceError(f"{sha[:60]!r} is not the full id of a commit.")
+    return sha
+
+
+def decode(data: bytes) -> str:
+    """Text that PostgreSQL can store."""
+    return data.decode("utf-8-sig", "replace").replace("\0", "␀")
+
+
+def decode_path(path: bytes) -> str:
+    r"""Bytes that are not UTF-8 become `\xff`, in a way that `encode_path` undoes."""
+    return re.sub(rb"\\(?=x[0-9a-f]{2})", rb"\\x5c", path).decode(errors="backslashreplace")
+
+
+def encode_path(path: str) -> bytes:
+    return re.sub(rb"\\x(5c|[89a-f][0-9a-f])", lambda m: bytes([int(m[1], 16)]), path.encode(errors="replace"))

@@ -1,0 +1,163 @@
+"""Cutting a file's diff into hunks that keep their identity from one push to the next."""
+
+import hashlib
+import zlib
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import groupby, pairwise
+from typing import NamedTuple
+
+CONTEXT = 3
+FEWEST_LINES, MOST_LINES, MOST_CHARS = 20, 60, 8000
+
+
+class Row(NamedTuple):
+    """A line of a diff. On a side that lacks it, its number is that of the next line."""
+
+    mark: str  # "+", "-" or " "
+    base: int
+    head: int
+    text: str
+    digest: bytes  # of the line as committed: masking and decoding hide some differences
+    ends_line: bool = True
+
+
+@dataclass(frozen=True)
+class Hunk:
+    """One run of changed lines, or a piece of a long run."""
+
+    path: str
+    key: str
+    text: str  # as a diff, with its context
+    added: tuple[int, ...]  # line numbers at head
+    removed: tuple[int, ...]  # line numbers at base
+    start: int  # first and last line shown at head, context included; both 0 if there is none
+    end: int
+    added_text: str
+    removed_text: str
+    rows: Sequence[Row] = field(default=(), repr=False, compare=False)  # GitHub's whole hunk, shared with neighbours
+    span: range = field(default=range(0), repr=False, compare=False)  # which of those rows are this hunk's
+    heading: str = field(default="", repr=False, compare=False)  # the definition that git found above them
+
+
+def note_hunk(path: str, note: str, identity: str = "") -> Hunk:
+    """Stands for a change that has no lines, such as a rename."""
+    return Hunk(path, _key(path, [note.encode(), identity.encode()]), note, (), (), 0, 0, "", "")
+
+
+def cut(path: str, sections: Sequence[tuple[str, Sequence[Row]]]) -> list[Hunk]:
+    hunks = [_hunk(path, heading, rows, span) for heading, rows in sections for span in _spans(rows)]
+    # Twins cannot be told apart, so when one more appears all get new keys, and the new one is sure to be read.
+    twins, seen = Counter(hunk.key for hunk in hunks), Counter[str]()
+    for index, hunk in enumerate(hunks):
+        if twins[hunk.key] > 1:
+            seen[hunk.key] += 1
+            hunks[index] = replace(hunk, key=f"{hunk.key}-{seen[hunk.key]}of{twins[hunk.key]}")
+    return hunks
+
+
+def show(hunks: Sequence[Hunk]) -> Iterator[str]:
+    """The lines of a file's hunks. `@@ N` gives the number at head of the next line that is not a removed one."""
+    for _, group in groupby(hunks, lambda hunk: id(hunk.rows)):
+        neighbours = list(group)
+        rows, heading = neighbours[0].rows, neighbours[0].heading
+        if not rows:
+            yield from (hunk.text for hunk in neighbours)
+            continue
+        chosen = {index for hunk in neighbours for index in hunk.span}
+        starts = {hunk.span.start for hunk in neighbours}
+        previous = numbered = -2
+        for index in sorted({index for hunk in neighbours for index in _window(rows, hunk.span)}):
+            row = rows[index]
+            if index > previous + 1 or (index in starts and row.head - numbered >= FEWEST_LINES):
+                yield f"@@ {row.head} {heading if index == 0 else ''}".rstrip() if row.head else "@@"
+                numbered = row.head
+            yield _line(row, index in chosen)
+            previous = index
+
+
+def _line(row: Row, changed: bool) -> str:
+    return (row.mark if changed else " ") + row.text + ("\n\\ no newline" if changed and not row.ends_line else "")
+
+
+def _window(rows: Sequence[Row], span: range) -> list[int]:
+    """A span and the lines around it at head. Other hunks' added lines serve as context too."""
+    before = [i for i in range(max(span.start - CONTEXT, 0), span.start) if rows[i].mark != "-"]
+    after = [i for i in range(span.stop, min(span.stop + CONTEXT, len(rows))) if rows[i].mark != "-"]
+    if before and before[-1] != span.start - 1:
+        before = []
+    if after and after[0] != span.stop:
+        after = []
+    return [*before, *span, *after]
+
+
+def _hunk(path: str, heading: str, rows: Sequence[Row], span: range) -> Hunk:
+    own, window = rows[span.start : span.stop], _window(rows, span)
+    added, removed = [row for row in own if row.mark == "+"], [row for row in own if row.mark == "-"]
+    shown = [rows[index].head for index in window if rows[index].mark != "-"] or [own[0].head]
+    return Hunk(
+        path=path,
+        key=_key(path, [row.digest for row in own]),
+        text="\n".join(_line(rows[index], index in span) for index in window),
+        added=tuple(row.head for row in added),
+        removed=tuple(row.base for row in removed),
+        start=shown[0],
+        end=shown[-1],
+        added_text="\n".join(row.text for row in added),
+        removed_text="\n".join(row.text for row in removed),
+        rows=rows,
+        span=span,
+        heading=heading,
+    )
+
+
+def _key(path: str, lines: Sequence[bytes]) -> str:
+    return hashlib.sha256(path.encode() + b"\0" + b"\n".join(lines)).hexdigest()[:24]
+
+
+def _spans(rows: Sequence[Row]) -> Iterator[range]:
+    for changed, run in groupby(range(len(rows)), lambda index: rows[index].mark != " "):
+        indexes = list(run)
+        span = range(indexes[0], indexes[-1] + 1)
+        if changed and _is_small(rows, span):
+            yield span
+        elif changed:
+            middle = next((index for index in span if rows[index].mark == "+"), span.stop)
+            for side in filter(None, (range(span.start, middle), range(middle, span.stop))):
+                yield from _pieces(rows, side)
+
+
+def _is_small(rows: Sequence[Row], span: range) -> bool:
+    return len(span) == 1 or (len(span) <= MOST_LINES and sum(len(rows[i].text) for i in span) <= MOST_CHARS)
+
+
+def _pieces(rows: Sequence[Row], span: range) -> Iterator[range]:
+    """Cut before each line that is a better place than any near it, so that an edit moves no distant cut."""
+    if _is_small(rows, span):
+        yield span
+        return
+    ranks = [_rank(rows[max(index - 1, 0)], rows[index]) for index in span]
+    cuts = [
+        at
+        for at in range(FEWEST_LINES, len(span) - FEWEST_LINES + 1)
+        if ranks[at] < ranks[at - 1]
+        and ranks[at] < min(ranks[at - FEWEST_LINES + 1 : at])
+        and ranks[at] <= min(ranks[at : at + FEWEST_LINES])
+    ]
+    for start, stop in pairwise([0, *cuts, len(span)]):
+        while not _is_small(rows, span[start:stop]):
+            low = start + min(FEWEST_LINES, (stop - start) // 2)
+            high = max(low, min(start + MOST_LINES, stop - FEWEST_LINES))
+            at = min(range(high, low - 1, -1), key=ranks.__getitem__)
+            while not _is_small(rows, span[start:at]):
+                at -= 1
+            yield span[start:at]
+            start = at
+        yield span[start:stop]
+
+
+def _rank(above: Row, row: Row) -> tuple[bool, bool, int, int]:
+    """Lowest for an outermost line after a blank one, which is where a definition starts."""
+    code = row.text.lstrip()
+    return not code, bool(above.text.strip()), len(row.text) - len(code), zlib.crc32(row.digest)

@@ -1,0 +1,93 @@
+"""Reading trees and blobs in bulk."""
+
+import asyncio
+from collections.abc import AsyncIterator, Collection, Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from app.source.git import damaged, decode_path, encode_path, git
+
+MAX_FILE_BYTES = 4 * 2**20
+SYMLINK, SUBMODULE, FOLDER = "120000", "160000", "040000"
+_BATCH_BYTES = 16 * 2**20
+_MOST_ARGUMENTS = 200
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    mode: str
+    oid: str
+
+
+async def entries(git_dir: Path, sha: str, paths: Collection[str] | None = None) -> dict[str, Entry]:
+    """The files of a commit: all, or those among `paths`."""
+    wanted = None if paths is None else set(filter(is_plain, paths))
+    if wanted is not None and not wanted:
+        return {}
+    scope = [encode_path(path) for path in wanted] if wanted and len(wanted) <= _MOST_ARGUMENTS else []
+    listing = await git(git_dir, "ls-tree", "-z", *([] if scope else ["-r"]), sha, "--", *scope)
+
+    def parse() -> dict[str, Entry]:
+        found = {}
+        for record in listing.split(b"\0")[:-1]:
+            facts, _, name = record.partition(b"\t")
+            mode, _, oid = facts.decode().split()
+            path = decode_path(name)
+            if mode != FOLDER and (wanted is None or path in wanted):
+                found[path] = Entry(mode, oid)
+        return found
+
+    return parse() if scope else await asyncio.to_thread(parse)
+
+
+def is_plain(path: str) -> bool:
+    """Whether the path stays inside a folder that it is joined to."""
+    return len(path) <= 4096 and "\0" not in path and {"", ".", ".."}.isdisjoint(path.split("/"))
+
+
+async def sizes(git_dir: Path, oids: Iterable[str]) -> dict[str, int]:
+    if not (request := "\n".join(dict.fromkeys(oids))):
+        return {}
+    answer = await git(git_dir, "cat-file", "--buffer", "--batch-check", stdin=request.encode() + b"\n")
+    if b"missing" in answer:
+        raise damaged(git_dir)
+    return {oid: int(size) for oid, _, size in map(str.split, answer.decode().splitlines())}
+
+
+async def blobs(git_dir: Path, wanted: Mapping[str, int]) -> AsyncIterator[dict[str, bytes]]:
+    """The contents of blobs, given their sizes, in batches that bound the memory used."""
+    batches: list[list[str]] = []
+    room = 0
+    for oid, size in wanted.items():
+        if not batches or size > room:
+            batches.append([])
+            room = _BATCH_BYTES
+        batches[-1].append(oid)
+        room -= size
+    for batch in batches:
+        data = await git(git_dir, "cat-file", "--buffer", "--batch", stdin="\n".join([*batch, ""]).encode())
+        contents, position = {}, 0
+        for oid in batch:
+            start = data.index(b"\n", position) + 1
+            if data[position:start].endswith(b"missing\n"):
+                raise damaged(git_dir)
+            contents[oid] = data[start : start + wanted[oid]]
+            position = start + wanted[oid] + 1
+        yield contents
+
+
+async def read_files(git_dir: Path, sha: str, paths: Collection[str]) -> dict[str, bytes]:
+    """Regular files within the size limit, with nothing masked."""
+    found = {p: e.oid for p, e in (await entries(git_dir, sha, paths)).items() if e.mode not in (SYMLINK, SUBMODULE)}
+    small = {oid: size for oid, size in (await sizes(git_dir, found.values())).items() if size <= MAX_FILE_BYTES}
+    contents = {oid: data async for batch in blobs(git_dir, small) for oid, data in batch.items()}
+    return {path: contents[oid] for path, oid in found.items() if oid in contents}
+
+
+def is_binary(data: bytes) -> bool:
+    """Git's test is a NUL near the start. That alone would let one byte hide a script from review."""
+    start = data[:8000]
+    if b"\0" not in start:
+        return False
+    odd = len(start) - len(start.translate(None, bytes([*range(9), *range(14, 32)])))
+    return not start.startswith(b"#!") and odd + start.decode(errors="replace").count("\ufffd") > len(start) / 10

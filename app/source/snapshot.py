@@ -1,0 +1,154 @@
+"""The files of one commit. All text that leaves here has its credentials masked."""
+
+import asyncio
+import os
+import re
+import time
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+from app.source import globs
+from app.source.exempt import is_source
+from app.source.git import SourceError, checked_sha, decode, decode_path, encode_path, git
+from app.source.objects import (
+    MAX_FILE_BYTES,
+    SUBMODULE,
+    Entry,
+    blobs,
+    entries,
+    is_binary,
+    is_plain,
+    read_files,
+    sizes,
+)
+from app.source.secrets import mask
+
+MAX_PATTERN_CHARS = 20_000
+MAX_MATCH_CHARS = 500
+MAX_SEARCH_BYTES = 32 * 2**20
+SEARCH_SECONDS = 10
+MAX_EXPORT_BYTES = 2 * 2**30
+_PATHS_PER_SEARCH = 1000
+_MASKING_MARGIN = 4000  # a credential that the cut at MAX_MATCH_CHARS would halve is still seen whole
+
+
+@dataclass(frozen=True, slots=True)
+class Match:
+    path: str
+    line: int
+    text: str
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    git_dir: Path
+    sha: str
+
+    def __post_init__(self) -> None:
+        checked_sha(self.sha)
+
+    async def read(self, path: str) -> str | None:
+        """A file's text, or None if there is no such file. A symbolic link's text is its target."""
+        if not (entry := (await entries(self.git_dir, self.sha, [path])).get(path)):
+            return None
+        if entry.mode == SUBMODULE:
+            return f"Subproject commit {entry.oid}\n"
+        size = await sizes(self.git_dir, [entry.oid])
+        if size[entry.oid] > MAX_FILE_BYTES:
+            raise SourceError(f"{path} is too large to read: the limit is {MAX_FILE_BYTES >> 20} MB.")
+        [data] = [batch[entry.oid] async for batch in blobs(self.git_dir, size)]
+        if not (texts := await asyncio.to_thread(_texts, {path: data})):
+            raise SourceError(f"{path} is a binary file.")
+        return texts[path]
+
+    async def read_many(self, paths: Iterable[str]) -> dict[str, str]:
+        """In the order asked, without links and the files that are absent, binary or too large."""
+        paths = list(paths)
+        files = await read_files(self.git_dir, self.sha, paths)
+        return await asyncio.to_thread(_texts, {path: files[path] for path in paths if path in files})
+
+    async def paths(self) -> list[str]:
+        return list(await entries(self.git_dir, self.sha))
+
+    async def search(
+        self,
+        patterns: Sequence[str],
+        regex: bool = False,
+        word: bool = False,
+        ignore_case: bool = False,
+        glob: str | None = None,
+        limit: int = 200,
+    ) -> list[Match]:
+        """Lines that match any pattern, by path and line. Regular expressions are Perl's."""
+        patterns = [patterns] if isinstance(patterns, str) else patterns
+        request = "\n".join(filter(None, patterns))
+        if len(request) > MAX_PATTERN_CHARS or "\0" in request:
+            raise SourceError(f"A search may have at most {MAX_PATTERN_CHARS:,} characters, and no NUL.")
+        if not request.strip():
+            return []
+        flags = ["-P" if regex else "-F", *["-w"] * word, *["-i"] * ignore_case]
+        matches: list[Match] = []
+        deadline = time.monotonic() + SEARCH_SECONDS
+        for paths in await self._scope(glob) if glob else [[]]:
+            found = await git(
+                self.git_dir,
+                *("grep", "-I", "-n", "-z", "--no-color", "--no-column", *flags, "-f", "-", self.sha, "--", *paths),
+                stdin=request.encode(errors="replace"),
+                ok=(0, 1),
+                cut_at=min(MAX_SEARCH_BYTES, 2 * MAX_FILE_BYTES + 1000 * limit),
+                timeout=max(1, round(deadline - time.monotonic())),
+            )
+            matches += await asyncio.to_thread(_matches, found, limit - len(matches))
+            if len(matches) >= limit:
+                break
+        return matches
+
+    async def _scope(self, glob: str) -> list[list[bytes]]:
+        """The files that match, in batches for a command line, since git's own patterns follow other rules."""
+        try:
+            globs.check(glob)
+        except ValueError as error:
+            raise SourceError(f"The glob cannot be used: {error}.") from None
+        paths = await self.paths()
+        names = await asyncio.to_thread(lambda: [encode_path(path) for path in paths if globs.matches(path, [glob])])
+        return [names[start : start + _PATHS_PER_SEARCH] for start in range(0, len(names), _PATHS_PER_SEARCH)]
+
+    async def export(self, folder: Path) -> None:
+        """Write the files as committed, whatever their attributes say. A link becomes a file that holds its target."""
+        files: dict[str, list[tuple[str, Entry]]] = {}
+        for path, entry in (await entries(self.git_dir, self.sha)).items():
+            if entry.mode != SUBMODULE and is_plain(path) and ".git" not in path.lower().split("/"):
+                files.setdefault(entry.oid, []).append((path, entry))
+        wanted = await sizes(self.git_dir, files)
+        if sum(size * len(files[oid]) for oid, size in wanted.items()) > MAX_EXPORT_BYTES:
+            raise SourceError(f"The commit's files are over the limit of {MAX_EXPORT_BYTES >> 30} GB.")
+
+        def write(batch: dict[str, bytes]) -> None:
+            for oid, data in batch.items():
+                for path, entry in files[oid]:
+                    target = folder / os.fsdecode(encode_path(path))
+                    target.parent.mkdir(parents=True, exist_ok=True)
+                    target.write_bytes(data)
+                    target.chmod(0o755 if entry.mode == "100755" else 0o644)
+
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            async for batch in blobs(self.git_dir, wanted):
+                await asyncio.to_thread(write, batch)
+        except OSError as error:
+            raise SourceError(f"The commit's files could not be written out: {error.strerror}.") from error
+
+
+def _texts(files: dict[str, bytes]) -> dict[str, str]:
+    return {path: mask(decode(data)) for path, data in files.items() if is_source(path) or not is_binary(data)}
+
+
+def _matches(found: bytes, limit: int) -> list[Match]:
+    places, texts = [], []
+    for record in islice(re.finditer(rb"[0-9a-f]{40}:([^\0]*+)\0(\d+)\0([^\n]*+)\n?", found), max(limit, 0)):
+        places.append((decode_path(record[1]), int(record[2])))
+        texts.append(decode(record[3][: MAX_MATCH_CHARS + _MASKING_MARGIN]).removesuffix("\r"))
+    masked = mask("\n".join(texts)).split("\n")
+    return [Match(*place, text[:MAX_MATCH_CHARS]) for place, text in zip(places, masked, strict=False)]
