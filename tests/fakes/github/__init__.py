@@ -34,6 +34,8 @@ What can go wrong:
     github.exhaust(id), throttle(id), expire_tokens()         rate limits, primary and secondary; dead tokens
     github.latency = 0.05, github.skew = -30                  seconds for each call; seconds that its clock is ahead
 
+A test that sends a malformed request on purpose sets `github.invalid_on_purpose` meanwhile.
+
 `github.calls` logs each request, git's too. `github.sign_in(login)` gives a user's token. A browser can create the App,
 install it and sign in (see `browser`); start with `installed=False` for that.
 

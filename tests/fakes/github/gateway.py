@@ -50,15 +50,8 @@ async def _api(request):
             response = await _answer(github, request, call, headers)
         except Refusal as refusal:
             response = JSONResponse(refusal.body, refusal.status, headers | refusal.headers)
-        log_traffic(
-            kind=kind,
-            method=call.method,
-            path=call.path,
-            query=call.query,
-            body=call.body,
-            status=response.status_code,
-            response=_data(response),
-        )
+        answer = {"status": response.status_code, "response": _data(response)}
+        log_traffic(**vars(call) | answer, invalid_on_purpose=github.invalid_on_purpose)
         return response
 
     return await _attend(github, call, work)
@@ -99,6 +92,7 @@ async def _answer(github, request, call, headers):
     path = f"/repo{place['rest']}" if place else call.path
     matches = ((route, route.match(call.method, path)) for route in ROUTES)
     route, arguments = found(next((match for match in matches if match[1] is not None), None))
+    call.route = route.line
 
     ask = Ask(github, _authenticate(github, route.caller, call.token), call.query, call.body or {})
     quota = _charge(github, ask.grant.installation, call, headers) if ask.grant and ask.grant.installation else None

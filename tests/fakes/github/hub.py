@@ -65,6 +65,7 @@ class FakeGitHub:
         self.rate_limit = 5000  # calls an hour for each installation
         # Given a Call, returns None, "before" or "after" (502 without or after the work), or a response. May be async.
         self.fault = None
+        self.invalid_on_purpose = False  # while set, scripts/check-openapi judges the answers alone
 
         self.calls, self.deliveries = [], []
         self.in_flight = self.most_in_flight = 0

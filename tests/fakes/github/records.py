@@ -64,6 +64,7 @@ class Call:
     status: int | None = None
     response: Any = field(default=None, repr=False)
     token: str = field(default="", repr=False)
+    route: str | None = field(default=None, repr=False)
 
 
 @dataclass(eq=False)

@@ -14,7 +14,8 @@ NOT_ACCESSIBLE = "Resource not accessible by integration"
 class Refusal(Exception):
     def __init__(self, status, message, errors=None, headers=None):
         self.status, self.headers = status, headers or {}
-        self.body = {"message": message, "status": str(status)} | ({"errors": errors} if errors else {})
+        self.body = {"message": message, "documentation_url": "https://docs.github.com/rest"}
+        self.body |= {"errors": errors} if errors else {}
 
 
 def found(thing):
@@ -70,7 +71,7 @@ class Routes(list):
         pattern, _, converters = compile_path(path)
 
         def add(handler):
-            self.append(Route(method, pattern, converters, status, caller, needs, handler))
+            self.append(Route(line, method, pattern, converters, status, caller, needs, handler))
             return handler
 
         return add
@@ -78,6 +79,7 @@ class Routes(list):
 
 @dataclass
 class Route:
+    line: str
     method: str
     pattern: Any
     converters: dict

@@ -125,9 +125,11 @@ async def test_a_check_keeps_its_limits_and_its_buttons(github, api, pull):
     note = {"path": "src/cart.py", "start_line": 5, "end_line": 5, "annotation_level": "notice", "message": "Odd."}
     output = {"title": "Ship", "summary": "Fine.", "annotations": [note]}
     button = {"label": "Go deeper", "description": "Review again", "identifier": "deeper"}
+    github.invalid_on_purpose = True
     for excess in ({"summary": "é" * 33_000}, {"annotations": [note] * 51}):
         with pytest.raises(GitHubError, match="422"):
             await api.patch(path, {"output": output | excess})
+    github.invalid_on_purpose = False
     await api.patch(path, {"conclusion": "success", "output": output, "actions": [button]})
     await api.patch(path, {"status": "in_progress", "output": output})
     assert (pull.check["status"], pull.conclusion, len(pull.check["annotations"])) == ("completed", "success", 2)
@@ -188,3 +190,52 @@ async def test_people_have_their_roles(github, api):
     github.repository("globex/vault", private=True)
     with pytest.raises(GitHubError, match="404"):
         await api.get("/repos/globex/vault")
+
+
+async def test_what_the_app_wrote_can_be_found_again(github, api, pull):
+    posted = await review(api, pull, {"line": 5, "side": "LEFT"})
+    await api.put(f"{SHOP}/pulls/1/reviews/{posted['id']}", {"body": "Edited."})
+    assert [it["body"] for it in await api.get(f"{SHOP}/pulls/1/reviews")] == ["Edited."]
+    [inline] = await api.get(f"{SHOP}/pulls/1/reviews/{posted['id']}/comments")
+    said = await api.post(f"{SHOP}/issues/1/comments", {"body": "Hello"})
+    await pull.push({"src/cart.py": CART})
+    for kind, comment in (("pulls", inline), ("issues", said)):
+        path = f"{SHOP}/{kind}/comments/{comment['id']}"
+        await api.patch(path, {"body": "Edited."})
+        for _ in range(2):
+            await api.post(f"{path}/reactions", {"content": "eyes"})
+        assert [call.status for call in github.calls[-2:]] == [201, 200]
+        assert [it["content"] for it in await api.get(f"{path}/reactions")] == ["eyes"]
+        assert await api.get(f"{SHOP}/{kind}/1/comments") == await api.get(f"{SHOP}/{kind}/comments")
+        assert (await api.get(path))["body"] == "Edited."
+
+    note = {"path": "README.md", "start_line": 1, "end_line": 1, "annotation_level": "notice", "message": "Odd."}
+    body = {"name": "Quorum", "head_sha": pull.head, "output": {"title": "A", "summary": "B", "annotations": [note]}}
+    runs = [await api.post(f"{SHOP}/check-runs", body) for _ in range(2)]
+    for which, expected in (("latest", runs[1:]), ("all", runs[::-1])):
+        assert (await api.get(f"{SHOP}/commits/{pull.head}/check-runs", filter=which))["check_runs"] == expected
+    assert await api.get(f"{SHOP}/check-runs/{runs[0]['id']}") == runs[0]
+    assert len(await api.get(f"{SHOP}/check-runs/{runs[0]['id']}/annotations")) == 1
+
+
+async def test_the_app_opens_a_pull_request_once(github, client, api, repo):
+    sha, body = repo.advance({"a.py": "x = 1\n"}, "fix/a"), {"title": "Fix", "head": "fix/a", "base": "main"}
+    assert await client.app.get("/app/installations") == [await client.app.get(f"{SHOP}/installation")]
+    assert [it["name"] for it in await api.get(f"{SHOP}/branches")] == ["fix/a", "main"]
+    assert (await api.get(f"{SHOP}/commits/fix/a"))["sha"] == sha
+    opened = await api.post(f"{SHOP}/pulls", body)
+    assert opened["user"]["id"] == (await api.get(f"/users/{github.bot}"))["id"]
+    with pytest.raises(GitHubError, match="already exists"):
+        await api.post(f"{SHOP}/pulls", body)
+    assert [it["number"] for it in await api.get(f"{SHOP}/commits/{sha}/pulls")] == [1]
+
+
+async def test_a_fork_is_missing_from_its_check_and_then_from_its_pull_request(github, api, repo):
+    github.hold = True
+    pull = await repo.open({"a.py": "x = 1\n"}, author="stranger", fork=True, body=None, labels=["bug"])
+    await api.post(f"{SHOP}/check-runs", {"name": "Quorum", "head_sha": pull.head, "conclusion": "success"})
+    await pull.rerun()
+    assert github.deliveries[-1].payload["check_run"]["pull_requests"] == []
+    await pull.delete_fork()
+    await pull.edit(title="Orphaned")
+    assert (await api.get(f"{SHOP}/pulls/1"))["head"]["repo"] is None

@@ -12,7 +12,7 @@ route = Routes()
 @route("GET /repo")
 def get_repository(ask):
     mine = {"permissions": shapes.abilities(ask.repo.role(ask.grant.user))} if ask.grant.user else {}
-    return shapes.repository(ask.repo) | mine
+    return shapes.repository(ask.repo) | shapes.each("network_count subscribers_count", 0) | mine
 
 
 @route("GET /repo/collaborators/{login}/permission")
@@ -54,15 +54,15 @@ async def compare(ask, span):
     return await asyncio.to_thread(work, ask.repo)
 
 
-@route("GET /repo/commits/{sha}", needs="contents=read")
-def get_commit(ask, sha):
-    return shapes.commit(ask.repo, found(ask.repo.resolve(sha)))
-
-
 @route("GET /repo/commits/{sha}/pulls", needs="pull_requests=read")
 def list_pulls_with_commit(ask, sha):
     pulls = [pull for pull in ask.repo.pulls.values() if pull.state == "open" or pull.merge_commit]
     return Listing([pull for pull in pulls if sha in (pull.merge_commit, *pull.diff.commits)], shapes.pull_in_list)
+
+
+@route("GET /repo/commits/{ref:path}", needs="contents=read")
+def get_commit(ask, ref):
+    return shapes.commit(ask.repo, found(ask.repo.resolve(ref)))
 
 
 @route("GET /repo/pulls", needs="pull_requests=read")

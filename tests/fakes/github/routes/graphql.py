@@ -32,10 +32,11 @@ type PullRequestReviewCommentConnection { nodes: [PullRequestReviewComment], pag
 type MergeQueueEntryConnection { nodes: [MergeQueueEntry], pageInfo: PageInfo!, totalCount: Int! }
 input ResolveReviewThreadInput { threadId: ID! }
 input UnresolveReviewThreadInput { threadId: ID! }
-type ThreadPayload { thread: PullRequestReviewThread, clientMutationId: String }
+type ResolveReviewThreadPayload { thread: PullRequestReviewThread, clientMutationId: String }
+type UnresolveReviewThreadPayload { thread: PullRequestReviewThread, clientMutationId: String }
 type Mutation {
-  resolveReviewThread(input: ResolveReviewThreadInput!): ThreadPayload
-  unresolveReviewThread(input: UnresolveReviewThreadInput!): ThreadPayload
+  resolveReviewThread(input: ResolveReviewThreadInput!): ResolveReviewThreadPayload
+  unresolveReviewThread(input: UnresolveReviewThreadInput!): UnresolveReviewThreadPayload
 }
 """
 

@@ -9,8 +9,7 @@ REPOSITORY_LINKS = """archive assignees blobs branches collaborators comments co
     deployments downloads events forks git_commits git_refs git_tags hooks issue_comment issue_events issues keys labels
     languages merges milestones notifications pulls releases stargazers statuses subscribers subscription tags teams
     trees"""
-REPOSITORY_COUNTS = """forks forks_count open_issues open_issues_count stargazers_count watchers watchers_count
-    network_count subscribers_count size"""
+REPOSITORY_COUNTS = "forks forks_count open_issues open_issues_count stargazers_count watchers watchers_count size"
 
 
 def links(url, names):
@@ -140,6 +139,7 @@ def commit(repo, sha):
 
     about, person = repo.history.describe(sha), AUTHOR | {"date": LONG_AGO}
     inner = {
+        "url": f"{repo.url}/git/commits/{sha}",
         "message": about["message"],
         "author": person,
         "committer": person,
@@ -153,7 +153,7 @@ def commit(repo, sha):
         "author": None,
         "committer": None,
         "parents": [pointer(parent) for parent in about["parents"]],
-        "commit": pointer(sha) | inner,
+        "commit": inner,
     }
 
 

@@ -11,7 +11,7 @@ def label(repo, name):
         "url": f"{repo.url}/labels/1",
         "color": "ededed",
         "default": False,
-        "description": None,
+        **each("description archived_at archived_by", None),
     }
 
 
