@@ -1,13 +1,16 @@
 """Getting one reply in spite of the provider: a bounded number of calls at once, retries, then the fallback model."""
 
 import asyncio
+import gc
 import logging
 import random
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from typing import TYPE_CHECKING
 
 from app.engine.entries import Entry
-from app.engine.models import Endpoint, ModelAccess, ModelError
+from app.engine.models import Endpoint, ModelAccess, ModelError, tidy_name
 from app.engine.turn import Clock, Prompt
 from app.engine.wording import to_maintainer
 
@@ -28,7 +31,7 @@ class Providers:
         self._http: httpx2.AsyncClient | None = None
         self._wires: dict[Endpoint, Wire] = {}
         self._slots: dict[tuple[str, int], asyncio.Semaphore] = {}
-        self._connecting = asyncio.Lock()
+        self._builder = ThreadPoolExecutor(1)  # one at a time, even if a caller is cancelled
 
     async def ask(
         self,
@@ -38,60 +41,84 @@ class Providers:
         history: Sequence[Entry],
         clock: Clock,
         on_token: Callable[[], None],
+        after_waiting: Callable[[], Awaitable[None]],
     ) -> Entry:
-        """A run that has gone over to the fallback stays with it, where its cache and its reasoning now are."""
+        """`after_waiting` precedes each attempt that was not made at once, and raises if it is no longer wanted.
 
-        async def persist(name: str, backoff: Sequence[float]) -> Entry:
+        A run that has gone over to the fallback stays with it, where its cache and its reasoning now are.
+        """
+
+        async def persist(name: str, backoff: Sequence[float], waited: bool) -> Entry:
             endpoint = access.endpoint(name)
             slots = self._slots.setdefault((endpoint.url, access.concurrency), asyncio.Semaphore(access.concurrency))
+            waited = waited or slots.locked() or endpoint not in self._wires
             with clock.paused():
                 wire = await self.connect(endpoint)
                 await slots.acquire()
             try:  # the slot is kept between attempts, so that a provider in trouble gets fewer calls
                 waits = iter(backoff)
                 while True:
+                    if waited:
+                        await after_waiting()
                     try:
                         return await wire.ask(prompt, history, access.timeout_seconds, on_token)
                     except ModelError as error:
                         await _wait_or_raise(error, next(waits, None), clock)
+                        waited = True
             finally:
                 slots.release()
 
-        if access.fallback in (None, model):
-            return await persist(model, self._backoff)
-        assert access.fallback is not None
-        gone_over = any(entry.model == access.fallback for entry in history)
-        first, second = (access.fallback, model) if gone_over else (model, access.fallback)
+        first, second = tidy_name(model), tidy_name(access.fallback or "")
+        if second in ("", first):
+            return await persist(first, self._backoff, waited=False)
+        if any(entry.model == second for entry in history):
+            first, second = second, first
         try:
-            return await persist(first, self._backoff[:RETRIES_BEFORE_FALLBACK])
+            return await persist(first, self._backoff[:RETRIES_BEFORE_FALLBACK], waited=False)
         except ModelError as error:
-            if error.reason == "overflow":
+            if error.reason in ("overflow", "budget") or clock.left <= 0:
                 raise
             logger.warning("Turning to %s. %s", second, error)
             try:
-                return await persist(second, self._backoff)
+                return await persist(second, self._backoff, waited=True)
             except ModelError as other:
                 raise ModelError(to_maintainer("fallback_failed", first=error, second=other), other.reason) from None
 
     async def connect(self, endpoint: Endpoint) -> "Wire":
-        if endpoint not in self._wires:
-            async with self._connecting:
-                if endpoint not in self._wires:
-                    self._wires[endpoint] = await asyncio.to_thread(self._build, endpoint)
-        return self._wires[endpoint]
+        if endpoint in self._wires:
+            return self._wires[endpoint]
+        return await asyncio.wrap_future(self._builder.submit(self._build, endpoint))
 
     async def aclose(self) -> None:
+        self._builder.shutdown(wait=False, cancel_futures=True)
         if self._http is not None:
             await self._http.aclose()
 
     def _build(self, endpoint: Endpoint) -> "Wire":
-        import httpx2
+        if endpoint not in self._wires:
+            import httpx2
 
-        from app.engine.wire import Wire
+            _load(endpoint.provider)
+            from app.engine.wire import Wire
 
-        if self._http is None:  # the slots bound its connections
-            self._http = httpx2.AsyncClient(limits=httpx2.Limits(max_connections=None, max_keepalive_connections=32))
-        return Wire(endpoint, self._http)
+            if self._http is None:  # the slots bound its connections
+                limits = httpx2.Limits(max_connections=None, max_keepalive_connections=32)
+                self._http = httpx2.AsyncClient(limits=limits)
+            self._wires[endpoint] = Wire(endpoint, self._http)
+        return self._wires[endpoint]
+
+
+@cache
+def _load(provider: str) -> None:
+    """What this makes lives as long as the process. Each pass of the collector over it would stall the event loop."""
+    gc.disable()
+    try:
+        from app.engine.wire import rehearse
+
+        asyncio.run(rehearse(provider))
+        gc.freeze()
+    finally:
+        gc.enable()
 
 
 async def _wait_or_raise(error: ModelError, backoff: float | None, clock: Clock) -> None:

@@ -11,15 +11,15 @@ from app.engine.wording import to_maintainer
 # the limit for a minute, which no wait can cure.
 OVERFLOW = re.compile(
     r"exceeds the (context window|available context size|maximum number of tokens)|prompt is too long"
-    r"|input token count.{0,40}exceeds|request too large",
+    r"|input token count.{0,40}exceeds|maximum context length is|request too large",
     re.IGNORECASE,
 )
 MAX_QUOTE = 200
 
 
 def explain(error: Exception, endpoint: Endpoint) -> ModelError:
-    status = getattr(error, "status_code", None)
-    words = _words(getattr(error, "body", None)) or str(error)
+    status = getattr(error, "status_code", None) or getattr(error.__cause__, "status_code", None)
+    words = _words(getattr(error, "body", None)) or ("" if status else str(error))
     said = ": ".join(filter(None, [status and f"HTTP {status}", _without_keys(words, endpoint.key)[:MAX_QUOTE]]))
     if isinstance(error, exceptions.ModelContextWindowExceededError) or status == 413 or OVERFLOW.search(words):
         return ModelError(to_maintainer("overflow", model=endpoint.model, said=said), "overflow")
@@ -37,7 +37,7 @@ def _kind(error: Exception, status: int | None, words: str) -> tuple[str, bool]:
         return "quota", False
     if isinstance(error, exceptions.ModelAuthenticationError) or status in (401, 403):
         return "key", False
-    if isinstance(error, exceptions.ModelNotFoundError) or status == 404:
+    if isinstance(error, exceptions.ModelNotFoundError) or status in (404, 405, 301, 302, 307, 308):
         return "not_found", False
     if isinstance(error, exceptions.ModelRateLimitError):
         return "rate_limit", True
@@ -45,6 +45,8 @@ def _kind(error: Exception, status: int | None, words: str) -> tuple[str, bool]:
         return "timeout", True
     if isinstance(error, exceptions.ModelConnectionError):
         return "unreachable", True
+    if "ended without content" in words:
+        return "no_stream", True
     if "OpenAIResponsesModel" in words or "/v1/responses" in words:
         return "needs_responses", False
     if isinstance(error, exceptions.ModelRequestRejectedError | exceptions.UserError):

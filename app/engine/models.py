@@ -1,6 +1,7 @@
 """Which model a run talks to, at which address and with which key."""
 
 import os
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -63,8 +64,9 @@ class ModelAccess:
             raise ModelError(str(error), "no_model") from None
         usual = PROVIDERS[provider]
         url, key = (_given(self.base_url), _given(self.api_key)) if own else (None, None)
+        url = _root(url, provider)
         if url is None or url == usual.url:
-            url = url or _given(os.environ.get(usual.url_variable)) or usual.url
+            url = url or _root(_given(os.environ.get(usual.url_variable)), provider) or usual.url
             key = key or _given(os.environ.get(usual.key_variable))
         if key is None and url == usual.url:
             raise ModelError(to_maintainer("no_key", model=model, variable=usual.key_variable), "no_model")
@@ -72,19 +74,31 @@ class ModelAccess:
             raise ModelError(to_maintainer("bad_key", model=model), "no_model")
         if not url.lower().startswith(("http://", "https://")):
             raise ModelError(to_maintainer("bad_address", model=model), "no_model")
-        return Endpoint(provider, name, url.rstrip("/"), key)
+        return Endpoint(provider, name, url, key)
+
+
+def tidy_name(name: str) -> str:
+    """`provider:name` without stray spaces. The name may hold colons, as Ollama's do, and keeps its case."""
+    provider, colon, model = (_given(part) or "" for part in name.partition(":"))
+    return f"{provider.lower()}:{model}" if colon else provider
 
 
 def check_name(name: str) -> str:
-    """Returns `provider:name` without stray spaces. The name may hold colons, as Ollama's do, and keeps its case."""
-    provider, _, model = (part.strip(" \t\r\n\ufeff") for part in name.partition(":"))
-    if provider.lower() not in PROVIDERS or not model or not model.isprintable():
+    """Returns it tidied, or raises ValueError."""
+    provider, _, model = tidy_name(name).partition(":")
+    if provider not in PROVIDERS or not model or not model.isprintable():
         raise ValueError(to_maintainer("bad_name", name=name, providers=PROVIDERS))
-    return f"{provider.lower()}:{model}"
+    return f"{provider}:{model}"
 
 
 def default_model(environ: Mapping[str, str]) -> str | None:
     return next((model for variable, model in DEFAULT_MODELS.items() if _given(environ.get(variable))), None)
+
+
+def _root(url: str | None, provider: str) -> str | None:
+    """People paste the whole address of a request. The SDKs add its path, and Anthropic's adds /v1 too."""
+    path = r"(/v1(/messages)?)?/*$" if provider == "anthropic" else r"(/chat/completions|/responses)?/*$"
+    return url and re.sub(path, "", url)
 
 
 def _given(value: str | None) -> str | None:

@@ -59,10 +59,20 @@ class Run:
             return await self._store(Entry(len(self.history), "user", to_model("hurry"), hurry=True))
         prompt = Prompt(self.turn.layers, storable(self.turn.shared), self._tools())
         try:
-            reply = await self.providers.ask(self.access, self._model, prompt, self.history, self.clock, self.on_token)
+            reply = await self.providers.ask(
+                self.access, self._model, prompt, self.history, self.clock, self.on_token, self._check_again
+            )
         except ModelError as error:
             return await self._store(ending=Ending(error.reason, str(error)))
         return await self._store(reply)
+
+    async def _check_again(self) -> None:
+        """During a wait, another worker may have bought this reply, or other runs may have spent the budget."""
+        async with self.db.workspace(self.turn.workspace_id) as tx:
+            await runs.check_unwritten(tx, self.log.id, len(self.history))
+        share, name = await self.turn.budget.used()
+        if share >= 1:
+            raise ModelError(self._ending("budget", name=name).detail, "budget")
 
     async def _answer(self, reply: Entry) -> None:
         if reply.finish == "refused" or reply.finish == "overflow":

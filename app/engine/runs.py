@@ -120,10 +120,14 @@ async def append(tx: Tx, run_id: int, entry: Entry) -> AgentRunLog:
 async def end(tx: Tx, run_id: int, ending: Ending, turns: int) -> AgentRunLog:
     """Only for the worker that knows all `turns` entries of the transcript."""
     await tx.execute("SELECT FROM agent_run_logs WHERE id = $1 FOR NO KEY UPDATE", run_id)
-    if await tx.fetchval("SELECT true FROM transcript_entries WHERE run_id = $1 AND turn = $2", run_id, turns):
-        raise Superseded(f"another worker wrote turn {turns} of run {run_id}")
+    await check_unwritten(tx, run_id, turns)
     ended = await _end(tx, [run_id], "failed" if ending.output is None else "submitted", ending)
     return ended[0] if ended else await get(tx, run_id)
+
+
+async def check_unwritten(tx: Tx, run_id: int, turn: int) -> None:
+    if await tx.fetchval("SELECT true FROM transcript_entries WHERE run_id = $1 AND turn = $2", run_id, turn):
+        raise Superseded(f"another worker wrote turn {turn} of run {run_id}")
 
 
 async def stop(tx: Tx, run_ids: Sequence[int], detail: str) -> None:
@@ -156,6 +160,12 @@ async def transcript(tx: Tx, run_id: int, after: int = -1) -> list[Entry]:
     query = "SELECT entry, native FROM transcript_entries WHERE run_id = $1 AND turn > $2 ORDER BY turn"
     rows = await tx.fetch(query, run_id, after)
     return [_entries().validate_python({**row["entry"], "native": row["native"]}) for row in rows]
+
+
+async def forget_transcripts(tx: Tx, before: datetime) -> None:
+    """Of the runs that ended before then. Their logs and counts stay."""
+    query = "DELETE FROM transcript_entries USING agent_run_logs run WHERE run.id = run_id AND run.ended_at < $1"
+    await tx.execute(query, before)
 
 
 async def _end(tx: Tx, run_ids: Sequence[int], status: Status, ending: Ending) -> list[AgentRunLog]:

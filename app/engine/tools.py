@@ -17,6 +17,7 @@ A = TypeVar("A", bound=BaseModel)
 
 SUBMIT, DELEGATE = "submit_output", "delegate"
 MAX_RESULT_CHARACTERS = 60_000
+MAX_REPLY_CHARACTERS = 240_000  # of all the results for one reply, so that a greedy one cannot overflow the context
 MAX_CALLS = 200  # in one reply
 MAX_READERS = 8  # reading calls of one reply that run at once
 
@@ -101,9 +102,9 @@ async def answer(reply: Entry, run_id: int, tools: Mapping[str, Tool[Any]]) -> t
             arguments = parse(tool.arguments, call)
             reading = not tool.writes
             text = await tool.run(arguments, Call(run_id, reply.turn, index))
-            results[index] = replace(result, text=_capped(text))
+            results[index] = replace(result, text=text)
         except ToolError as error:
-            results[index] = replace(result, text=_capped(str(error)), failed=True)
+            results[index] = replace(result, text=str(error), failed=True)
             if not reading:
                 mistaken.add(index)
 
@@ -124,7 +125,8 @@ async def answer(reply: Entry, run_id: int, tools: Mapping[str, Tool[Any]]) -> t
             results[index] = ToolResult(reply.calls[index].id, SUBMIT, to_model("submit_refused"), failed=True)
         else:
             await carry_out(index)
-    return tuple(results[index] for index in names), bool(mistaken)
+    limit = _fair_share([len(result.text) for result in results.values()])
+    return tuple(replace(results[index], text=_capped(results[index].text, limit)) for index in names), bool(mistaken)
 
 
 def _admit(reply: Entry, index: int, tools: Mapping[str, Tool[Any]]) -> Tool[Any]:
@@ -147,9 +149,19 @@ async def _together(*coroutines: Coroutine[Any, Any, None]) -> None:
         raise failures.exceptions[0] from failures.exceptions[0].__cause__
 
 
-def _capped(text: str) -> str:
-    if (left := len(text) - MAX_RESULT_CHARACTERS) > 0:
-        text = f"{text[:MAX_RESULT_CHARACTERS]}\n{to_model('result_cut', left=left)}"
+def _fair_share(lengths: list[int]) -> int:
+    """The length at which to cut results. The short ones leave their room to the long ones."""
+    room = MAX_REPLY_CHARACTERS
+    for done, length in enumerate(sorted(lengths)):
+        if length > (share := room // (len(lengths) - done)):
+            return min(share, MAX_RESULT_CHARACTERS)
+        room -= length
+    return MAX_RESULT_CHARACTERS
+
+
+def _capped(text: str, limit: int) -> str:
+    if (left := len(text) - limit) > 0:
+        text = f"{text[:limit]}\n{to_model('result_cut', left=left)}"
     return storable(text)
 
 

@@ -7,6 +7,7 @@ import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from itertools import islice
 from typing import Any, cast
 
 import httpx2
@@ -21,11 +22,13 @@ from pydantic_ai.tools import ToolDefinition
 from app.engine.entries import Entry, Finish, ToolCall, Usage
 from app.engine.failures import explain
 from app.engine.models import PROVIDERS, Endpoint, ModelError
+from app.engine.prompt import Layers
 from app.engine.tools import schema_of
 from app.engine.turn import Prompt
 from app.engine.wording import storable, to_maintainer
 
 CONNECT_SECONDS = 15
+SMALLEST_WINDOW = 512  # tokens; a count below it is a miscount, as from a gateway that leaves out cached ones
 NO_KEY = "none"  # given no key at all, the SDKs would send the environment's
 RESPONSE = TypeAdapter(messages.ModelResponse)
 FINISHES: dict[str | None, Finish] = {
@@ -65,6 +68,7 @@ class Wire:
             ):
                 async for _ in stream:
                     on_token()
+                    await asyncio.sleep(0)  # events that arrive together would be handled without a pause
             response = stream.get()
             if response.state == "incomplete" and _finish(response) == "complete":
                 raise exceptions.ModelConnectionError(self.endpoint.name, "the reply broke off")
@@ -108,6 +112,16 @@ class Wire:
         )
 
 
+async def rehearse(provider: str) -> None:
+    """The SDKs import modules and build validators during their first request. This one never leaves the process."""
+    opening = 'data: {"type": "response.created", "response": {}}\n\n' if provider == "openai" else ""
+    transport = httpx2.MockTransport(lambda request: httpx2.Response(200, text=opening))
+    async with httpx2.AsyncClient(transport=transport) as http:
+        wire = Wire(Endpoint(provider, "rehearsal", "http://rehearsal.invalid", None), http)
+        with suppress(ModelError):
+            await wire.ask(Prompt(Layers(*[""] * 7), "", []), [Entry(0, "user", "Go.")], 60, lambda: None)
+
+
 def _model(endpoint: Endpoint, http: httpx2.AsyncClient) -> Model:
     options: dict[str, Any] = {
         "base_url": endpoint.url,
@@ -120,10 +134,7 @@ def _model(endpoint: Endpoint, http: httpx2.AsyncClient) -> Model:
         from pydantic_ai.models.anthropic import AnthropicModel
         from pydantic_ai.providers.anthropic import AnthropicProvider
 
-        # The SDK adds /v1 itself, though the other providers' addresses end with it.
-        options["base_url"] = endpoint.url.removesuffix("/v1")
-        claude = AsyncAnthropic(**options)
-        return AnthropicModel(endpoint.name, provider=AnthropicProvider(anthropic_client=claude))
+        return AnthropicModel(endpoint.name, provider=AnthropicProvider(anthropic_client=AsyncAnthropic(**options)))
 
     from openai import AsyncOpenAI
     from pydantic_ai.models.openai import OpenAIChatModel, OpenAIResponsesModel
@@ -132,7 +143,7 @@ def _model(endpoint: Endpoint, http: httpx2.AsyncClient) -> Model:
 
     client = AsyncOpenAI(**options)
     if endpoint.provider == "openai":
-        # Otherwise the volatile layers go in a field of their own, which the server places as it likes.
+        # Otherwise the volatile layers go in `instructions`, which the newest models read last and never cache.
         in_order = cast(ModelProfile, {"openai_responses_stable_instructions_as_input": False})
         return OpenAIResponsesModel(endpoint.name, provider=OpenAIProvider(openai_client=client), profile=in_order)
     whole = {"openai_chat_streaming_requires_finish_reason": True}
@@ -195,7 +206,7 @@ def _finish(response: messages.ModelResponse) -> Finish:
 
 def _usage(response: messages.ModelResponse, read: int, written: int) -> Usage:
     usage = response.usage
-    if not usage.input_tokens:  # a server that reports nothing must still run into the token budget
+    if usage.input_tokens <= read // 100:  # a server that counts next to nothing must still run into the token budget
         return Usage(read // 4, written // 4, 0, None)
     cost = usage.cost
     if cost is None:
@@ -212,6 +223,6 @@ def _text_of(prompt: Prompt, history: Sequence[Entry]) -> str:
 
 def _was_truncated(sent: str, counted: int) -> bool:
     """Ollama cuts a long prompt and answers 200. The sign is fewer tokens than any tokenizer would have made."""
-    if not 0 < counted < (len(sent) - sent.count(" ")) / 6:
+    if not SMALLEST_WINDOW <= counted < (len(sent) - sent.count(" ")) / 6:
         return False
-    return counted < 0.8 * sum(1 for _ in re.finditer(r"\w+|[^\w\s]+", sent))
+    return any(islice(re.finditer(r"\w+|[^\w\s]+", sent), counted * 5 // 4, None))

@@ -83,6 +83,15 @@ def test_a_key_serves_its_own_provider_only(monkeypatch):
             ModelAccess("openai:gpt", **bad).endpoint("openai:gpt")
 
 
+def test_an_address_is_taken_as_people_paste_it(monkeypatch):
+    monkeypatch.setenv("ANTHROPIC_API_KEY", "usual")
+    for path in ("", "/", "/v1", "/v1/", "/v1/messages\r\n"):
+        endpoint = ModelAccess("anthropic:c", f"https://api.anthropic.com{path}").endpoint("anthropic:c")
+        assert (endpoint.url, endpoint.key) == ("https://api.anthropic.com", "usual")
+    for path in ("/v1/", "/v1/chat/completions", "/v1/responses/"):
+        assert ModelAccess("openai:g", f"http://models.test{path}").endpoint("openai:g").url == "http://models.test/v1"
+
+
 def test_the_clock_stands_while_any_run_waits_for_a_slot(monkeypatch):
     monkeypatch.setattr(turn, "time", type("Time", (), {"now": 100, "monotonic": classmethod(lambda cls: cls.now)}))
     clock = turn.Clock(60, elapsed=5)

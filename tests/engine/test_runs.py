@@ -7,6 +7,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from app.engine import loop, runs
+from app.engine.entries import Entry
 from app.engine.loop import Engine
 from app.engine.tools import MAX_RESULT_CHARACTERS, Tool, ToolError
 from app.store.queue import Superseded
@@ -52,6 +53,14 @@ async def test_reads_run_side_by_side_and_their_results_are_capped(desk):
     await desk.run(Reply([read(), read()]), DONE, tools=reader(meet))
     for result in desk.model.requests[1].results:
         assert len(result) < MAX_RESULT_CHARACTERS + 100 and "Cut: 940000 more" in result
+
+
+async def test_a_greedy_reply_gets_its_short_results_whole_and_the_long_ones_cut(desk):
+    async def sized(arguments, call):
+        return "x" * int(arguments.path)
+
+    await desk.run(Reply([read("40000"), read("1000")] * 10), DONE, tools=reader(sized))
+    assert [result.count("x") for result in desk.model.requests[1].results] == [23_000, 1000] * 10
 
 
 async def test_an_agent_is_warned_near_a_limit_and_fails_at_it(desk):
@@ -106,6 +115,38 @@ async def test_of_two_workers_on_one_run_only_the_first_to_answer_counts(desk):
             await loser
         assert (log.status, log.calls, desk.notes) == ("submitted", 1, {})
         assert await desk.sql(runs.get, turn.run_id) == log
+
+
+async def test_a_worker_that_waited_to_retry_does_not_buy_a_reply_that_another_has_stored(desk):
+    async def overtaken(request):
+        desk.script(DONE)
+        await desk.engine.run(turn)
+        return Reply(status=503)
+
+    desk.model.answer, turn = overtaken, await desk.turn()
+    with pytest.raises(Superseded):
+        await desk.engine.run(turn)
+    assert len(desk.model.requests) == 2
+
+
+async def test_runs_that_queued_for_the_provider_stop_once_the_budget_is_spent(desk):
+    checks = []
+
+    async def used():
+        checks.append(True)
+        return len(answered), "the round's budget"
+
+    async def answer(request):
+        await until(lambda: len(checks) >= 4)
+        answered.append(request)
+        return DONE
+
+    desk.configure(concurrency=1, fallback="openai-chat:other")
+    await desk.engine.warm()
+    desk.model.answer, answered = answer, []
+    logs = await asyncio.gather(*(desk.run(used=used) for _ in range(4)))
+    assert sorted(log.stop_reason for log in logs) == ["budget"] * 3 + ["submitted"]
+    assert len(desk.model.requests) == 1
 
 
 @every_wire
@@ -217,7 +258,7 @@ async def test_the_fallback_takes_over_with_its_own_key_and_keeps_the_run(desk, 
         return Reply([read()] if request.turn < 2 else [submit()])
 
     desk.model.answer, desk.model.key = answer, None
-    desk.configure(fallback=MODELS["anthropic"])
+    desk.configure(fallback=MODELS["anthropic"].replace("anthropic:", " Anthropic: "))
     log = await desk.run()
     assert "kept failing" in log.detail and "set ANTHROPIC_API_KEY" in log.detail
 
@@ -247,8 +288,9 @@ async def test_a_silently_cut_prompt_is_an_overflow_but_a_dense_one_is_not(desk)
     log = await desk.run(reply, shared="total = price(item) * count\n" * 1000)
     assert (log.stop_reason, desk.notes) == ("overflow", {}) and "OLLAMA_CONTEXT_LENGTH" in log.detail
     assert (await desk.run(reply, shared=f"{'=' * 79}\n" * 1000)).status == "submitted"
-    unreported = await desk.run(Reply([submit()], input_tokens=0), shared="word " * 4000)
-    assert unreported.status == "submitted" and unreported.input_tokens > 5000
+    for miscount in (0, 10):
+        log = await desk.run(Reply([submit()], input_tokens=miscount), shared="word " * 4000)
+        assert log.status == "submitted" and log.input_tokens > 5000
 
 
 async def test_no_model_and_a_crashing_tool_fail_the_run_but_a_lost_database_does_not(desk):
@@ -262,6 +304,14 @@ async def test_no_model_and_a_crashing_tool_fail_the_run_but_a_lost_database_doe
     with pytest.raises(ConnectionResetError):
         await desk.run(Reply([read("b.py")]), tools=reader(crash))
     assert (await desk.sql(runs.get, log.id + 1)).status == "running"
+
+
+async def test_old_transcripts_are_forgotten_but_not_their_counts_or_a_run_at_work(desk):
+    old, recent, working = await desk.run(), await desk.run(), await desk.turn()
+    await desk.sql(runs.append, working.run_id, Entry(0, "user", "Go."))
+    await desk.sql(runs.forget_transcripts, recent.ended_at)
+    assert [len(await desk.sql(runs.transcript, run)) for run in (old.id, recent.id, working.run_id)] == [0, 3, 1]
+    assert await desk.sql(runs.get, old.id) == old
 
 
 async def test_spend_is_summed_by_account_and_date_within_the_workspace(desk):

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import httpx2
 import pytest
+from starlette.responses import HTMLResponse
 
 from app.engine import runs
 from app.engine.entries import Entry
@@ -13,6 +14,7 @@ from app.engine.turn import Prompt
 from app.engine.wire import Wire
 from tests.engine.conftest import LAYERS, every_wire, note, read
 from tests.fakes.model import KEY, FakeModel, Reply, submit
+from tests.fakes.serving import serve
 
 DONE = Reply([submit()])
 
@@ -121,6 +123,8 @@ async def test_what_cannot_succeed_is_tried_once_and_explained(desk, wire):
     for reply, reason, words in [
         (Reply(status=404, error="No such model"), "provider", "HTTP 404: No such model"),
         (Reply(status=401, error=f"Bad key {KEY}, or sk-ab***yz"), "provider", "(HTTP 401: Bad key [key], or [key])"),
+        (Reply(status=308, code="moved", headers={"location": "/moved"}), "provider", "base URL"),
+        (Reply(status=400, error="The maximum context length is 8 tokens"), "overflow", "did not fit"),
         (quota, "provider", "out of credit"),
         (Reply(status=400, error="No tools here"), "provider", "rejected"),
         (Reply(status=500, headers={"x-should-retry": "false"}), "provider", "kept failing"),
@@ -158,6 +162,14 @@ async def test_the_probe_needs_a_real_tool_call(desk):
     desk.script(Reply(text="ready"))
     with pytest.raises(ModelError, match="prose instead of calling tools"):
         await desk.engine.probe(desk.access)
+
+
+@every_wire
+async def test_an_address_that_serves_a_web_page_is_named_as_the_fault(desk):
+    async with serve(HTMLResponse("<h1>Welcome</h1>")) as url:
+        desk.configure(base_url=url)
+        log = await desk.run()
+    assert log.stop_reason == "provider" and "check the model's base URL" in log.detail
 
 
 async def test_claude_through_openrouter_gets_its_cache_points():
