@@ -31,6 +31,7 @@ class Providers:
         self._http: httpx2.AsyncClient | None = None
         self._wires: dict[Endpoint, Wire] = {}
         self._slots: dict[tuple[str, int], asyncio.Semaphore] = {}
+        self._turnstile = asyncio.Lock()
         self._builder = ThreadPoolExecutor(1)  # one at a time, even if a caller is cancelled
 
     async def ask(
@@ -58,6 +59,8 @@ class Providers:
             try:  # the slot is kept between attempts, so that a provider in trouble gets fewer calls
                 waits = iter(backoff)
                 while True:
+                    async with self._turnstile:  # a burst's requests are built in separate passes of the event loop
+                        await asyncio.sleep(0)
                     if waited:
                         await after_waiting()
                     try:

@@ -114,8 +114,10 @@ class Wire:
 
 async def rehearse(provider: str) -> None:
     """The SDKs import modules and build validators during their first request. This one never leaves the process."""
-    opening = 'data: {"type": "response.created", "response": {}}\n\n' if provider == "openai" else ""
-    transport = httpx2.MockTransport(lambda request: httpx2.Response(200, text=opening))
+    response = {"id": "", "model": "", "output": [], "usage": {"input_tokens": 1, "output_tokens": 1}}
+    events = [{"type": f"response.{state}", "response": response} for state in ("created", "completed")]
+    stream = "".join(f"data: {json.dumps(event)}\n\n" for event in events if provider == "openai")
+    transport = httpx2.MockTransport(lambda request: httpx2.Response(200, text=stream))
     async with httpx2.AsyncClient(transport=transport) as http:
         wire = Wire(Endpoint(provider, "rehearsal", "http://rehearsal.invalid", None), http)
         with suppress(ModelError):

@@ -10,6 +10,7 @@ from app.engine import loop, runs
 from app.engine.entries import Entry
 from app.engine.loop import Engine
 from app.engine.tools import MAX_RESULT_CHARACTERS, Tool, ToolError
+from app.store.database import Database
 from app.store.queue import Superseded
 from tests.engine.conftest import Read, every_wire, note, read, spent
 from tests.fakes.model import KEY, MODELS, Reply, submit
@@ -150,15 +151,19 @@ async def test_runs_that_queued_for_the_provider_stop_once_the_budget_is_spent(d
 
 
 @every_wire
-async def test_stop_hangs_up_on_the_model_and_ends_the_sub_agents(desk):
+async def test_stop_from_any_replica_hangs_up_on_the_model_and_ends_the_sub_agents(desk):
     desk.script(Reply([("delegate", {"task": "Who calls f?"})]), Reply([submit()], hold=asyncio.Event()))
     turn = await desk.turn()
     running = asyncio.create_task(desk.engine.run(turn))
     await until(lambda: len(desk.model.requests) == 2)
 
+    replica = Database(desk.db.url)
+    await replica.open()
     with desk.db.watch("runs:1") as changed:
-        await desk.sql(runs.stop, [turn.run_id], "Stopped by octocat.")
+        async with replica.workspace(1) as tx:
+            await runs.stop(tx, [turn.run_id], "Stopped by octocat.")
         await changed.wait()
+    await replica.close()
     log = await running
     assert (log.status, log.stop_reason, log.detail) == ("stopped", "stopped", "Stopped by octocat.")
     assert (await desk.sql(runs.get, turn.run_id + 1)).status == "stopped"
