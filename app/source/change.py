@@ -9,10 +9,10 @@ from pathlib import Path
 
 from app.source import diff
 from app.source.diff import Pair
-from app.source.exempt import Rules, is_data, is_source, load_rules
+from app.source.exempt import SNIFF_BYTES, Rules, is_binary, is_data, is_media, is_source, load_rules
 from app.source.git import SourceError, checked_sha
 from app.source.hunks import Hunk, Row, cut, note_hunk, show
-from app.source.objects import MAX_FILE_BYTES, SUBMODULE, SYMLINK, blobs, is_binary, sizes
+from app.source.objects import MAX_FILE_BYTES, SUBMODULE, SYMLINK, blobs, sizes, start_of
 from app.source.secrets import mask
 
 __all__ = ["Change", "FileChange", "Hunk", "load_change", "render"]
@@ -77,13 +77,11 @@ async def load_change(
     )
     files = await asyncio.to_thread(lambda: {pair.path: _classify(pair, rules, size) for pair in pairs})
     edited = [pair for pair in pairs if pair.edited and _is_open(files[pair.path])]
-    binary: set[str] = set()
-    async for batch in blobs(git_dir, {oid: size[oid] for pair in edited if pair.opaque for oid in pair.oids}):
-        binary.update(await asyncio.to_thread(list, (oid for oid, data in batch.items() if is_binary(data))))
-    for pair in edited:
-        if pair.opaque and pair.oids[-1] in binary:
-            files[pair.path] = _binary(files[pair.path], pair, was_binary=pair.oids[0] in binary)
-    edited = [pair for pair in edited if _is_open(files[pair.path])]
+    odd = [pair for pair in edited if pair.opaque or is_media(pair.path)]
+    binary = await _binaries(git_dir, {oid: pair.path for pair in odd for oid in pair.oids}, size)
+    for pair in odd:
+        files[pair.path] = _sniffed(files[pair.path], pair, binary, size)
+    edited = [pair for pair in edited if _is_open(files[pair.path]) and not _is_large(pair, size)]
     _check_lines(sum(pair.additions + pair.deletions for pair in edited))
     patches = await diff.patches(git_dir, edited)
     _check_lines(sum(patch.count(b"\n+") + patch.count(b"\n-") - 2 for patch in patches.values()))
@@ -125,22 +123,36 @@ def _classify(pair: Pair, rules: Rules, size: dict[str, int]) -> FileChange:
     is_link = pair.new is not None and pair.new.mode in (SYMLINK, SUBMODULE)
     if reason and rules.reason(pair.old_path or pair.path) and (reason == "ignored" or not is_link):
         return replace(file, exempt=reason)
-    too_large = pair.edited and any(size[oid] > MAX_FILE_BYTES for oid in pair.oids)
-    if _is_data(pair) and (too_large or pair.additions + pair.deletions > MAX_DATA_LINES):
+    if _is_data(pair) and (_is_large(pair, size) or pair.additions + pair.deletions > MAX_DATA_LINES):
         return replace(file, exempt="data")
-    if too_large and (is_source(pair.path) or is_source(pair.old_path or "")):
-        return replace(file, unreadable=f"it is over the limit of {MAX_FILE_BYTES >> 20} MB for a source file")
-    if too_large:
-        return replace(file, exempt="binary")
     return file
 
 
-def _binary(file: FileChange, pair: Pair, was_binary: bool) -> FileChange:
-    if pair.new and (is_source(pair.path) or is_source(pair.old_path or "")):
-        return replace(file, unreadable="it is named as source, but is not UTF-8 text")
-    if not was_binary and not _is_data(pair):
-        return replace(file, unreadable="it was text, and the change makes it binary")
-    return replace(file, exempt="binary")
+def _is_large(pair: Pair, size: dict[str, int]) -> bool:
+    return pair.edited and any(size[oid] > MAX_FILE_BYTES for oid in pair.oids)
+
+
+async def _binaries(git_dir: Path, paths: dict[str, str], size: dict[str, int]) -> set[str]:
+    """Which of these blobs are binary. Of a large one, only the start is read."""
+    small, found = {oid: size[oid] for oid in paths if size[oid] <= MAX_FILE_BYTES}, set[str]()
+    async for batch in blobs(git_dir, small):
+        found.update(await asyncio.to_thread(list, (oid for oid in batch if is_binary(paths[oid], batch[oid]))))
+    for oid in paths.keys() - small.keys():
+        if is_binary("" if is_source(paths[oid]) else paths[oid], await start_of(git_dir, oid, SNIFF_BYTES)):
+            found.add(oid)
+    return found
+
+
+def _sniffed(file: FileChange, pair: Pair, binary: set[str], size: dict[str, int]) -> FileChange:
+    if binary.intersection(pair.oids[-1:]):
+        if pair.new and (is_source(pair.path) or is_source(pair.old_path or "")):
+            return replace(file, unreadable="it is named as source, but is not UTF-8 text")
+        if pair.oids[0] not in binary and size[pair.oids[0]] and not (_is_data(pair) or is_media(pair.path)):
+            return replace(file, unreadable="it was text, and the change makes it binary")
+        return replace(file, exempt="binary")
+    if _is_large(pair, size) and pair.new:
+        return replace(file, unreadable=f"it is over the limit of {MAX_FILE_BYTES >> 20} MB for a text file")
+    return replace(file, note="too large to show") if _is_large(pair, size) else file
 
 
 def _note(pair: Pair) -> str:

@@ -10,6 +10,9 @@ from app.source import globs
 from app.source.git import SourceError, decode
 from app.source.objects import read_files
 
+SNIFF_BYTES = 8000
+_MOST_ODD_SOURCE_BYTES = 100_000  # up to this size, a source file is shown whatever it holds
+
 _DEFAULTS = {
     "lock file": re.compile(
         r"(^|/)((package-lock|npm-shrinkwrap|packages\.lock)\.json|pnpm-lock\.yaml|go(\.work)?\.sum|bun\.lockb"
@@ -31,14 +34,34 @@ _DATA = re.compile(
     r"\.(csv|tsv|psv|jsonl?|ndjson|geojson|xml|svg|txt|log|dat|data|har|snap|golden|pot?|xlf|map|arff|fasta|vcf|obj)\Z",
     re.IGNORECASE,
 )
+_MEDIA = re.compile(
+    r"\.(png|jpe?g|gif|webp|avif|ico|bmp|tiff?|psd|pdf|ai|eps|ttf|otf|woff2?|eot|mp[34]|wav|ogg|mov|webm|zip|t?gz|xz|7z)\Z",
+    re.IGNORECASE,
+)
 _MANIFEST = re.compile(
     r"(^|/)((package|composer|deno|manifest|[^/]*config[^/]*)\.json|pom\.xml|(CMakeLists|requirements[^/]*)\.txt)\Z"
 )
 
 
 def is_source(path: str) -> bool:
-    """A file of this name is never binary or data, whatever it holds."""
+    """A file of this name is never exempt as binary or data, whatever it holds."""
     return bool(_SOURCE.search(path) or _MANIFEST.search(path))
+
+
+def is_media(path: str) -> bool:
+    """Some of these formats, such as PDF, can open with pages of text."""
+    return bool(_MEDIA.search(path))
+
+
+def is_binary(path: str, data: bytes) -> bool:
+    """Git's test is a NUL near the start. That alone would let one byte hide a script from review."""
+    start = data[:SNIFF_BYTES]
+    if is_media(path) and (b"\0" in data or start.startswith(b"%PDF")):
+        return True
+    if b"\0" not in start or start.startswith(b"#!") or (is_source(path) and len(data) <= _MOST_ODD_SOURCE_BYTES):
+        return False
+    controls = len(start) - len(start.translate(None, bytes([*range(9), *range(14, 32)])))
+    return controls + start.decode(errors="replace").count("\ufffd") > len(start) / 10
 
 
 def is_data(path: str) -> bool:

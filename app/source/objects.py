@@ -84,10 +84,6 @@ async def read_files(git_dir: Path, sha: str, paths: Collection[str]) -> dict[st
     return {path: contents[oid] for path, oid in found.items() if oid in contents}
 
 
-def is_binary(data: bytes) -> bool:
-    """Git's test is a NUL near the start. That alone would let one byte hide a script from review."""
-    start = data[:8000]
-    if b"\0" not in start:
-        return False
-    odd = len(start) - len(start.translate(None, bytes([*range(9), *range(14, 32)])))
-    return not start.startswith(b"#!") and odd + start.decode(errors="replace").count("\ufffd") > len(start) / 10
+async def start_of(git_dir: Path, oid: str, length: int) -> bytes:
+    streaming = {"core.bigFileThreshold": str(MAX_FILE_BYTES)}
+    return (await git(git_dir, "cat-file", "blob", oid, config=streaming, cut_at=length))[:length]

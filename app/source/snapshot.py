@@ -10,7 +10,7 @@ from itertools import islice
 from pathlib import Path
 
 from app.source import globs
-from app.source.exempt import is_source
+from app.source.exempt import is_binary
 from app.source.git import SourceError, checked_sha, decode, decode_path, encode_path, git
 from app.source.objects import (
     MAX_FILE_BYTES,
@@ -18,7 +18,6 @@ from app.source.objects import (
     Entry,
     blobs,
     entries,
-    is_binary,
     is_plain,
     read_files,
     sizes,
@@ -88,13 +87,15 @@ class Snapshot:
             raise SourceError(f"A search may have at most {MAX_PATTERN_CHARS:,} characters, and no NUL.")
         if not request.strip():
             return []
-        flags = ["-P" if regex else "-F", *["-w"] * word, *["-i"] * ignore_case]
+        flags = ["-I", "-n", "-z", "--no-color", "--no-column", "-P" if regex else "-F"]
+        command = ["grep", *flags, *["-w"] * word, *["-i"] * ignore_case, "-f", "-", self.sha, "--"]
         matches: list[Match] = []
         deadline = time.monotonic() + SEARCH_SECONDS
         for paths in await self._scope(glob) if glob else [[]]:
             found = await git(
                 self.git_dir,
-                *("grep", "-I", "-n", "-z", "--no-color", "--no-column", *flags, "-f", "-", self.sha, "--", *paths),
+                *command,
+                *paths,
                 stdin=request.encode(errors="replace"),
                 ok=(0, 1),
                 cut_at=min(MAX_SEARCH_BYTES, 2 * MAX_FILE_BYTES + 1000 * limit),
@@ -142,7 +143,7 @@ class Snapshot:
 
 
 def _texts(files: dict[str, bytes]) -> dict[str, str]:
-    return {path: mask(decode(data)) for path, data in files.items() if is_source(path) or not is_binary(data)}
+    return {path: mask(decode(data)) for path, data in files.items() if not is_binary(path, data)}
 
 
 def _matches(found: bytes, limit: int) -> list[Match]:
