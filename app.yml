@@ -7,6 +7,7 @@ default_permissions:
   checks: write # the Quorum check, with its Re-run and buttons
   contents: read # fetching the code
   issues: read # GitHub sends comments on pull requests only with this
+  members: read # who owns an organization, and so its workspace's settings
   merge_queues: read # a merge queue waits for the check too
   metadata: read
   pull_requests: write # reviews, replies and reactions

@@ -1,0 +1,109 @@
+"""Signing in with GitHub, and what GitHub lets a person see and do."""
+
+import base64
+import hashlib
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import IntEnum
+from urllib.parse import urlencode
+
+from app.github.client import GitHubError
+from app.github.services import Services
+from app.review.directory import Repository, Workspace
+
+TRUSTED_SECONDS = 60
+
+
+class Role(IntEnum):
+    NONE = 0
+    READ = 1
+    WRITE = 2
+    ADMIN = 3
+
+
+@dataclass(frozen=True)
+class Grant:
+    """One person's standing in one workspace."""
+
+    owner: bool
+    roles: Mapping[int, Role]
+
+
+@dataclass(frozen=True)
+class User:
+    login: str
+    id: int
+    token: str
+
+
+class People:
+    """What a person may see is remembered for a minute. What they may do is asked each time they do it."""
+
+    def __init__(self, services: Services) -> None:
+        self._github, self._store = services.github, services.store
+        self._grants: dict[tuple[str, int], tuple[float, Grant | None]] = {}
+
+    def authorize_url(self, callback: str, state: str, verifier: str) -> str:
+        settings = self._store.settings
+        challenge = base64.urlsafe_b64encode(hashlib.sha256(verifier.encode()).digest()).decode().rstrip("=")
+        query = {"client_id": settings.github_client_id, "redirect_uri": callback, "state": state}
+        query |= {"code_challenge": challenge, "code_challenge_method": "S256"}
+        return f"{settings.github_url}/login/oauth/authorize?{urlencode(query)}"
+
+    async def sign_in(self, code: str, callback: str, verifier: str) -> User:
+        client_id, secret = self._store.settings.github_client_id, self._store.settings.github_client_secret
+        assert client_id and secret
+        token = await self._github.exchange_code(client_id, secret.get_secret_value(), code, callback, verifier)
+        profile = await self._github.user(token).get("/user")
+        return User(profile["login"], profile["id"], token)
+
+    async def installations(self, user: User) -> set[int]:
+        return {it["id"] async for it in self._github.user(user.token).pages("/user/installations", "installations")}
+
+    async def grant(self, user: User, workspace: Workspace) -> Grant | None:
+        """None if the person has nothing to do with the workspace."""
+        key, now = (user.token, workspace.id), time.monotonic()
+        if key not in self._grants or self._grants[key][0] < now:
+            grant = await self._ask(user, workspace)
+            self._grants = {other: kept for other, kept in self._grants.items() if kept[0] >= now}
+            self._grants[key] = time.monotonic() + TRUSTED_SECONDS, grant
+        return self._grants[key][1]
+
+    async def owns(self, user: User, workspace: Workspace) -> bool:
+        if workspace.account_type != "Organization":
+            return user.id == workspace.account_id
+        try:
+            membership = await self._github.user(user.token).get(f"/user/memberships/orgs/{workspace.account}")
+        except GitHubError as error:
+            _raise_unless_denied(error)
+            return False
+        return (membership["state"], membership["role"]) == ("active", "admin")
+
+    async def role(self, user: User, workspace: Workspace, repository: Repository) -> Role:
+        path = f"/repos/{repository.full_name}/collaborators/{user.login}/permission"
+        try:
+            answer = await self._github.installation(workspace.id).get(path)
+        except GitHubError as error:
+            _raise_unless_denied(error)
+            return Role.NONE
+        return Role.__members__.get(answer["permission"].upper(), Role.NONE)
+
+    async def _ask(self, user: User, workspace: Workspace) -> Grant | None:
+        shared = self._github.user(user.token).pages(f"/user/installations/{workspace.id}/repositories", "repositories")
+        try:
+            roles = {repository["id"]: _role(repository["permissions"]) async for repository in shared}
+        except GitHubError as error:
+            _raise_unless_denied(error)
+            return None
+        owner = await self.owns(user, workspace)
+        return Grant(owner, roles) if owner or roles else None
+
+
+def _role(permissions: Mapping[str, bool]) -> Role:
+    return Role.ADMIN if permissions["admin"] else Role.WRITE if permissions["push"] else Role.READ
+
+
+def _raise_unless_denied(error: GitHubError) -> None:
+    if error.transient or error.status not in (403, 404):
+        raise error

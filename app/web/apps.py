@@ -1,0 +1,22 @@
+"""The two sites, and their pages."""
+
+from starlette.applications import Starlette
+
+from app.github.access import People
+from app.github.services import Services
+from app.web.pages import entrance
+from app.web.site import Site
+
+WORKSPACE = [*entrance.SHARED]
+GATEWAY = [*entrance.GATEWAY, *WORKSPACE]
+CONSOLE = [*entrance.CONSOLE, *WORKSPACE]
+
+
+def gateway(services: Services) -> Starlette:
+    """For maintainers, who sign in with GitHub."""
+    return Site(services, People(services), console=False).app(GATEWAY)
+
+
+def console(services: Services) -> Starlette:
+    """For the operator, who comes by a one-time link and may do everything."""
+    return Site(services, People(services), console=True).app(CONSOLE)

@@ -1,0 +1,16 @@
+"""The operator's way in."""
+
+from app.store.settings import host_and_port
+from app.store.store import Store
+from app.web import sessions
+
+
+def local_url(address: str) -> str:
+    """Where a browser on this machine finds a listener."""
+    host, port = host_and_port(address)
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
+async def one_time_link(store: Store) -> str:
+    return f"{local_url(store.boot.admin_addr)}/login?token={await sessions.begin(store.db, 'link')}"

@@ -1,0 +1,97 @@
+"""Signing in and out, and choosing a workspace."""
+
+import hmac
+import re
+import secrets
+from urllib.parse import quote, unquote
+
+from starlette.exceptions import HTTPException
+from starlette.responses import Response
+
+from app.github.client import GitHubError
+from app.review import directory
+from app.store import audit
+from app.web import sessions
+from app.web.routes import Access, Action, Page
+from app.web.visit import View, Visit
+
+PENDING_COOKIE = "quorum_sign_in"
+PENDING_SECONDS = 600
+
+
+async def use_link(visit: Visit) -> Response:
+    if not await sessions.end(visit.services.db, "link", visit.text("token")):
+        if visit.session:
+            return visit.redirect("/")
+        raise HTTPException(401, "link")
+    async with visit.services.db.system() as tx:
+        await audit.record(tx, "operator", "console.login")
+    return _let_in(visit, await sessions.begin(visit.services.db, "operator"), "/")
+
+
+async def leave_for_github(visit: Visit) -> Response:
+    state, verifier = secrets.token_urlsafe(), secrets.token_urlsafe(48)
+    response = visit.redirect(visit.people.authorize_url(_callback(visit), state, verifier))
+    pending = f"{state}.{verifier}.{quote(visit.text('next')[:1000], safe='')}"
+    visit.set_cookie(response, PENDING_COOKIE, pending, PENDING_SECONDS)
+    return response
+
+
+async def return_from_github(visit: Visit) -> Response:
+    state, verifier, destination = [*visit.request.cookies.get(PENDING_COOKIE, "").split(".", 2), "", ""][:3]
+    if not (state and visit.text("code") and hmac.compare_digest(state.encode(), visit.text("state").encode())):
+        raise HTTPException(401, "sign-in")
+    try:
+        user = await visit.people.sign_in(visit.text("code"), _callback(visit), verifier)
+    except GitHubError as error:
+        if error.status != 401:
+            raise
+        raise HTTPException(401, "sign-in") from error
+    token = await sessions.begin(visit.services.db, "maintainer", user.login, user.id, user.token)
+    response = _let_in(visit, token, path if re.fullmatch(r"/workspaces/[!-~]*", path := unquote(destination)) else "/")
+    response.delete_cookie(PENDING_COOKIE)
+    return response
+
+
+async def sign_out(visit: Visit) -> Response:
+    assert visit.session
+    await sessions.end(visit.services.db, visit.kind, visit.session.token)
+    response = visit.redirect("/")
+    response.delete_cookie(visit.cookie)
+    return response
+
+
+async def workspaces(visit: Visit) -> View:
+    async with visit.services.db.system() as tx:
+        known = await directory.workspaces(tx)
+    if not visit.console:
+        theirs = await visit.people.installations(visit.user)
+        known = [workspace for workspace in known if workspace.id in theirs]
+    return View("workspaces.html", workspaces=known)
+
+
+async def home(visit: Visit) -> Response:
+    theirs = (await workspaces(visit)).values["workspaces"]
+    return visit.redirect(f"/workspaces/{theirs[0].id}" if len(theirs) == 1 else "/workspaces")
+
+
+def _callback(visit: Visit) -> str:
+    settings = visit.services.store.settings
+    if not (visit.services.configured and settings.github_client_id and settings.github_client_secret):
+        raise HTTPException(401)
+    return f"{visit.origin}/auth/callback"
+
+
+def _let_in(visit: Visit, token: str, destination: str) -> Response:
+    response = visit.redirect(destination)
+    visit.set_cookie(response, visit.cookie, token, sessions.LIFETIMES[visit.kind].total_seconds())
+    return response
+
+
+SHARED = [Page("/workspaces", workspaces, Access.SIGNED_IN, actions={"sign_out": Action(sign_out, Access.SIGNED_IN)})]
+CONSOLE = [Page("/login", use_link, Access.ANYONE)]
+GATEWAY = [
+    Page("/", home, Access.SIGNED_IN),
+    Page("/auth/github", leave_for_github, Access.ANYONE),
+    Page("/auth/callback", return_from_github, Access.ANYONE),
+]

@@ -1,0 +1,92 @@
+"""Turns a view into HTML. Everything is escaped unless a filter here has made it safe."""
+
+import hashlib
+from datetime import UTC, datetime, timedelta
+from functools import cache, lru_cache
+from importlib.resources import files
+from typing import Any
+
+import nh3
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markdown_it import MarkdownIt
+from markupsafe import Markup
+
+from app.web.visit import NOTICE_COOKIE, View, Visit
+
+UNITS = {"year": 365 * 86400, "month": 30 * 86400, "day": 86400, "hour": 3600, "minute": 60}
+# A model's words get no live link or image, since a pull request can tell it what to write.
+PROSE = MarkdownIt("js-default").disable(["image", "link", "autolink", "reference", "heading", "lheading"])
+DESCRIPTION = MarkdownIt("js-default", {"html": True, "breaks": True})
+
+
+def page(visit: Visit, view: View) -> str:
+    return templates.get_template(view.template).render(_values(visit, view))
+
+
+def block(visit: Visit, view: View, name: str) -> str:
+    template = templates.get_template(view.template)
+    values = _values(visit, view)
+    return "".join(template.blocks[name](template.new_context(values)))
+
+
+def _values(visit: Visit, view: View) -> dict[str, Any]:
+    shared = {"visit": visit, "instance": visit.services.store.settings}
+    return shared | {"notice": visit.request.cookies.get(NOTICE_COOKIE)} | view.values
+
+
+@cache
+def static(name: str) -> str:
+    """The address changes with the content, so browsers may keep it for good."""
+    return f"/static/{name}?{hashlib.sha256((files('app.web') / 'static' / name).read_bytes()).hexdigest()[:8]}"
+
+
+@lru_cache(maxsize=1024)
+def prose(text: str) -> Markup:
+    return Markup(nh3.clean(PROSE.render(text)))
+
+
+def inline(text: str) -> Markup:
+    return Markup(PROSE.renderInline(text))
+
+
+def description(text: str) -> Markup:
+    html = DESCRIPTION.render(text)
+    return Markup(nh3.clean(html, tags=nh3.ALLOWED_TAGS - {"img", "area", "map"}, url_relative="deny"))
+
+
+def ago(moment: datetime) -> str:
+    seconds = (datetime.now(UTC) - moment).total_seconds()
+    return next(
+        (f"{count(int(seconds // size), unit)} ago" for unit, size in UNITS.items() if seconds >= size), "just now"
+    )
+
+
+def duration(span: timedelta | float) -> str:
+    minutes, seconds = divmod(round(span.total_seconds() if isinstance(span, timedelta) else span), 60)
+    hours, minutes = divmod(minutes, 60)
+    return f"{hours}h {minutes}m" if hours else f"{minutes}m {seconds}s" if minutes else f"{seconds}s"
+
+
+def money(dollars: float | None) -> str:
+    return "–" if dollars is None else "<$0.01" if 0 < dollars < 0.005 else f"${dollars:,.2f}"
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def share(part: float, whole: float) -> str:
+    return f"{part / whole:.0%}" if whole else "–"
+
+
+templates = Environment(
+    loader=PackageLoader("app.web"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+templates.filters |= {each.__name__: each for each in (prose, inline, description, ago, duration, money, count, share)}
+templates.globals["static"] = static
+templates.globals["ui"] = templates.get_template("ui.html").module

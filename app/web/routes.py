@@ -1,0 +1,97 @@
+"""What a page is, and who is admitted to it. No page or action can be declared without saying who."""
+
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass, field
+from enum import Enum, auto
+
+from starlette.exceptions import HTTPException
+from starlette.responses import Response
+
+from app.github.access import Grant, Role
+from app.review import directory
+from app.web import sessions
+from app.web.visit import View, Visit
+
+Handler = Callable[[Visit], Awaitable[View | Response]]
+
+
+class Access(Enum):
+    """The operator, on the console, has them all."""
+
+    ANYONE = auto()
+    SIGNED_IN = auto()
+    MEMBER = auto()  # can read some repository of the workspace
+    READ = auto()  # these three concern the subject's repository
+    WRITE = auto()
+    ADMIN = auto()
+    OWNER = auto()  # of the workspace
+    OPERATOR = auto()
+
+
+@dataclass(frozen=True)
+class Action:
+    """A form that posts to its page's address, with its name in `do`.
+
+    If it raises Refused or ValidationError, the page is shown again with the errors and with what was typed.
+    """
+
+    run: Handler
+    access: Access
+    subject: str = ""  # the parameter that leads to a repository (see `directory.REPOSITORY_OF`); else the page's
+
+
+@dataclass(frozen=True)
+class Page:
+    path: str
+    show: Handler
+    access: Access
+    subject: str = ""
+    actions: Mapping[str, Action] = field(default_factory=dict)
+    # A topic, with the path's parameters in braces. When it is notified, the template's `live` block is sent again.
+    live: str = ""
+
+
+async def enter(visit: Visit, page: Page) -> None:
+    """Raises 401 for a stranger, 404 for what the visitor may not know of, and 403 for what they may not do."""
+    if token := visit.request.cookies.get(visit.cookie):
+        visit.session = await sessions.find(visit.services.db, visit.kind, token)
+    if page.access is not Access.ANYONE and not visit.session:
+        raise HTTPException(401)
+    if "workspace_id" in visit.request.path_params:
+        await _enter_workspace(visit)
+    await admit(visit, page.access, page.subject)
+
+
+async def admit(visit: Visit, access: Access, subject: str, *, acting: bool = False) -> None:
+    if subject:
+        async with visit.tx() as tx:
+            repository_id = await directory.repository_of(tx, subject, visit.number(subject))
+        if repository_id not in visit.repositories:
+            raise HTTPException(404)
+        visit.repository = visit.repositories[repository_id]
+    if not (visit.console or await _allowed(visit, access, acting)):
+        raise HTTPException(403, access.name.lower())
+
+
+async def _allowed(visit: Visit, access: Access, acting: bool) -> bool:
+    match access:
+        case Access.ANYONE | Access.SIGNED_IN | Access.MEMBER:
+            return True
+        case Access.READ | Access.WRITE | Access.ADMIN if acting:
+            return await visit.people.role(visit.user, visit.workspace, visit.repository) >= Role[access.name]
+        case Access.READ | Access.WRITE | Access.ADMIN:
+            return visit.may(access.name, visit.repository.id)
+        case Access.OWNER:
+            return await visit.people.owns(visit.user, visit.workspace) if acting else visit.grant.owner
+        case Access.OPERATOR:
+            return False
+
+
+async def _enter_workspace(visit: Visit) -> None:
+    async with visit.services.db.workspace(visit.number("workspace_id")) as tx:
+        found, repositories = await directory.workspaces(tx), await directory.repositories(tx)
+    everything = Grant(True, {repository.id: Role.ADMIN for repository in repositories})
+    if not found or not (grant := everything if visit.console else await visit.people.grant(visit.user, found[0])):
+        raise HTTPException(404)
+    visit.workspace, visit.grant = found[0], grant
+    visit.repositories = {repository.id: repository for repository in repositories if repository.id in grant.roles}

@@ -1,0 +1,65 @@
+"""Who a cookie or a one-time link stands for. The database holds nothing that would let its reader in."""
+
+import base64
+import hmac
+import secrets
+from dataclasses import dataclass, field
+from datetime import timedelta
+from typing import Literal
+
+from app.store.database import Database
+from app.store.vault import Vault
+
+Kind = Literal["link", "operator", "maintainer"]
+# A maintainer's lasts as long as GitHub's token.
+LIFETIMES = {"link": timedelta(hours=1), "operator": timedelta(hours=12), "maintainer": timedelta(hours=8)}
+
+
+@dataclass(frozen=True)
+class Session:
+    token: str = field(repr=False)
+    login: str
+    user_id: int
+    github_token: str = field(repr=False)
+
+    def proof(self, purpose: str) -> str:
+        """A value that only this session's pages know."""
+        return _derive(self.token, purpose).hex()
+
+    def proves(self, purpose: str, given: str) -> bool:
+        return hmac.compare_digest(self.proof(purpose).encode(), given.encode())
+
+
+async def begin(db: Database, kind: Kind, login: str = "operator", user_id: int = 0, github_token: str = "") -> str:
+    token = secrets.token_urlsafe(32)
+    async with db.connection() as connection:
+        await connection.execute("DELETE FROM web_sessions WHERE expires_at < now()")
+        await connection.execute(
+            "INSERT INTO web_sessions VALUES ($1, $2, $3, $4, $5, now() + $6)",
+            *(_derive(token, "row"), kind, login, user_id, _vault(token).seal(github_token), LIFETIMES[kind]),
+        )
+    return token
+
+
+async def find(db: Database, kind: Kind, token: str) -> Session | None:
+    async with db.connection(patience=2) as connection:
+        row = await connection.fetchrow(
+            "SELECT login, user_id, sealed FROM web_sessions WHERE digest = $1 AND kind = $2 AND expires_at > now()",
+            *(_derive(token, "row"), kind),
+        )
+    return Session(token, row["login"], row["user_id"], _vault(token).unseal(row["sealed"])) if row else None
+
+
+async def end(db: Database, kind: Kind, token: str) -> bool:
+    """True for the one caller that ended it while it was still good."""
+    async with db.connection() as connection:
+        query = "DELETE FROM web_sessions WHERE digest = $1 AND kind = $2 RETURNING expires_at > now()"
+        return bool(await connection.fetchval(query, _derive(token, "row"), kind))
+
+
+def _derive(token: str, purpose: str) -> bytes:
+    return hmac.digest(token.encode(), purpose.encode(), "sha256")
+
+
+def _vault(token: str) -> Vault:
+    return Vault(base64.b64encode(_derive(token, "vault")).decode())

@@ -1,0 +1,141 @@
+"""Serves pages: admission, CSRF, a form's errors, live updates, and the headers that every answer carries."""
+
+import asyncio
+import contextlib
+import logging
+from collections.abc import AsyncIterator, Iterable
+from dataclasses import dataclass
+from functools import partial
+
+from pydantic import ValidationError
+from sse_starlette import EventSourceResponse
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import HTMLResponse, Response
+from starlette.routing import Mount, Route
+from starlette.staticfiles import StaticFiles
+from starlette.types import Scope
+
+from app.github.access import TRUSTED_SECONDS, People
+from app.github.client import GitHubError
+from app.github.services import Services
+from app.store.database import DISCONNECTED
+from app.store.errors import Refused, Unavailable, causes
+from app.web import rendering
+from app.web.routes import Page, admit, enter
+from app.web.visit import NOTICE_COOKIE, View, Visit
+
+log = logging.getLogger(__name__)
+
+MAX_FORM_BYTES = 1_000_000
+PAUSE_SECONDS = 0.2  # between a stream's updates, so that a burst of changes is drawn once
+POLICY = (
+    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
+    "base-uri 'none'; frame-ancestors 'none'; form-action 'self'"
+)
+HEADERS = {"x-content-type-options": "nosniff", "referrer-policy": "strict-origin", "cache-control": "no-store"}
+FAILURES = (HTTPException, GitHubError, Unavailable, *DISCONNECTED)
+
+
+class Assets(StaticFiles):
+    async def get_response(self, path: str, scope: Scope) -> Response:
+        response = await super().get_response(path, scope)
+        response.headers.update(HEADERS | {"cache-control": "max-age=31536000, immutable"})  # see `rendering.static`
+        return response
+
+
+@dataclass(frozen=True)
+class Site:
+    services: Services
+    people: People
+    console: bool
+
+    def app(self, pages: Iterable[Page]) -> Starlette:
+        routes = [
+            Route(page.path, partial(self._serve, page), methods=["GET", "POST"] if page.actions else ["GET"])
+            for page in pages
+        ]
+        return Starlette(
+            routes=[*routes, Mount("/static", Assets(packages=[("app.web", "static")]))],
+            exception_handlers=dict.fromkeys((HTTPException, 500), self._stray),
+            max_body_size=MAX_FORM_BYTES,
+        )
+
+    def _visit(self, request: Request) -> Visit:
+        return Visit(request, self.services, self.people, self.console)
+
+    async def _serve(self, page: Page, request: Request) -> Response:
+        visit = self._visit(request)
+        try:
+            await enter(visit, page)
+            if request.method == "POST":
+                return await _act(visit, page)
+            if page.live and "live" in request.query_params:
+                return EventSourceResponse(self._follow(page, request), headers=HEADERS)
+            return await _answer(visit, await page.show(visit))
+        except FAILURES as error:
+            return await _explain(visit, error)
+
+    async def _stray(self, request: Request, error: Exception) -> Response:
+        return await _explain(self._visit(request), error if isinstance(error, HTTPException) else HTTPException(500))
+
+    async def _follow(self, page: Page, request: Request) -> AsyncIterator[str]:
+        """Each update is admitted and drawn afresh, and sent only if it differs, so it tells nothing the page hides."""
+        shown = None
+        with self.services.db.watch(page.live.format_map(request.path_params)) as changed:
+            while True:
+                changed.clear()
+                try:
+                    await enter(visit := self._visit(request), page)
+                    view = await page.show(visit)
+                except FAILURES:
+                    return  # the browser connects again
+                assert isinstance(view, View)
+                if (block := await asyncio.to_thread(rendering.block, visit, view, "live")) != shown:
+                    yield (shown := block)
+                await asyncio.sleep(PAUSE_SECONDS)
+                with contextlib.suppress(TimeoutError):
+                    await asyncio.wait_for(changed.wait(), TRUSTED_SECONDS)
+
+
+async def _act(visit: Visit, page: Page) -> Response:
+    visit.form = await visit.request.form(max_files=0)
+    if not (visit.session and visit.session.proves("csrf", str(visit.form.get("csrf", "")))):
+        raise HTTPException(403, "csrf")
+    if not (action := page.actions.get(visit.text("do"))):
+        raise HTTPException(400)
+    await admit(visit, action.access, action.subject or page.subject, acting=True)
+    try:
+        return await _answer(visit, await action.run(visit))
+    except ValidationError as error:
+        visit.errors |= {name.partition(".")[0]: cause for name, cause in causes(error).items()}
+    except Refused as error:
+        visit.errors[""] = str(error)
+    return await _answer(visit, await page.show(visit), 422)
+
+
+async def _explain(visit: Visit, error: Exception) -> Response:
+    if isinstance(error, HTTPException):
+        status, detail = error.status_code, error.detail
+    elif isinstance(error, GitHubError):
+        # Only the person's own token is their affair. It is the only one used under /user.
+        expired = error.status == 401 and " to GET /user" in str(error)
+        status, detail = 401 if expired else 502, str(error)
+    else:
+        log.warning("A page was not served: %s", error)
+        status, detail = 503, ""
+    if status == 401:
+        visit.session = None
+    return await _answer(visit, View("door.html" if status == 401 else "error.html", status=status, why=detail), status)
+
+
+async def _answer(visit: Visit, outcome: View | Response, status: int = 200) -> Response:
+    policy = POLICY
+    if isinstance(outcome, View):
+        policy += f" {outcome.values['posts_to']}/" if "posts_to" in outcome.values else ""
+        outcome = HTMLResponse(await asyncio.to_thread(rendering.page, visit, outcome), status)
+        if NOTICE_COOKIE in visit.request.cookies:
+            outcome.delete_cookie(NOTICE_COOKIE)
+    outcome.headers.update(HEADERS | {"content-security-policy": policy})
+    return outcome

@@ -1,0 +1,103 @@
+"""One request, as a page's handlers see it."""
+
+import contextlib
+from dataclasses import dataclass, field
+from typing import Any
+
+from starlette.datastructures import FormData
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import RedirectResponse, Response
+
+from app.github.access import Grant, People, Role, User
+from app.github.services import Services
+from app.review.directory import Repository, Workspace
+from app.store.database import Tx
+from app.web.sessions import Kind, Session
+
+NOTICE_COOKIE = "quorum_notice"
+
+
+class View:
+    """A template and what it shows."""
+
+    def __init__(self, template: str, /, **values: Any) -> None:
+        self.template, self.values = template, values
+
+
+@dataclass
+class Visit:
+    request: Request
+    services: Services
+    people: People
+    console: bool
+    session: Session | None = None
+    form: FormData = field(default_factory=FormData)
+    errors: dict[str, str] = field(default_factory=dict)  # by field, and under "" for the form as a whole
+    # Set on admission to a workspace. `repositories` holds only those that the visitor may read.
+    workspace: Workspace = field(init=False)
+    grant: Grant = field(init=False)
+    repositories: dict[int, Repository] = field(init=False)
+    repository: Repository = field(init=False)  # of the page's or the action's subject
+
+    @property
+    def kind(self) -> Kind:
+        return "operator" if self.console else "maintainer"
+
+    @property
+    def cookie(self) -> str:
+        """Browsers share cookies between ports, so the console and the gateway each have their own."""
+        return f"quorum_{self.kind}"
+
+    @property
+    def user(self) -> User:
+        assert self.session
+        return User(self.session.login, self.session.user_id, self.session.github_token)
+
+    @property
+    def actor(self) -> str:
+        return self.user.login
+
+    @property
+    def origin(self) -> str:
+        return (not self.console and self.services.store.settings.public_url) or str(self.request.base_url).rstrip("/")
+
+    @property
+    def base(self) -> str:
+        return f"/workspaces/{self.workspace.id}"
+
+    @property
+    def here(self) -> str:
+        url = self.request.url.remove_query_params("live")
+        return f"{url.path}?{url.query}" if url.query else url.path
+
+    def may(self, role: str, repository_id: int) -> bool:
+        return self.grant.roles.get(repository_id, Role.NONE) >= Role[role.upper()]
+
+    def tx(self) -> contextlib.AbstractAsyncContextManager[Tx]:
+        return self.services.db.workspace(self.workspace.id)
+
+    def text(self, name: str, default: str = "") -> str:
+        """From the path, else the form, else the query."""
+        for source in (self.request.path_params, self.form, self.request.query_params):
+            if name in source:
+                return str(source[name]).replace("\r\n", "\n").strip("\ufeff \t\n")
+        return default
+
+    def number(self, name: str, default: int | None = None) -> int:
+        text = self.text(name)
+        if not text and default is not None:
+            return default
+        if not text.isdecimal() or len(text) > 18:
+            raise HTTPException(404)
+        return int(text)
+
+    def redirect(self, url: str | None = None, notice: str = "") -> Response:
+        """`notice` names a line of notices.html, which the next page shows."""
+        response = RedirectResponse(url or self.here, 303)
+        if notice:
+            self.set_cookie(response, NOTICE_COOKIE, notice, 30)
+        return response
+
+    def set_cookie(self, response: Response, name: str, value: str, seconds: float) -> None:
+        response.set_cookie(name, value, int(seconds), httponly=True, secure=self.origin.startswith("https:"))
