@@ -14,7 +14,7 @@ from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from app.source.git import DAMAGED, Damaged, SourceError, checked_sha, git
+from app.source.git import DAMAGED, Damaged, SourceError, checked_sha, damaged, git
 
 FETCH_SECONDS = 900
 IN_USE_SECONDS = 3600  # what was asked for this recently may be under review, so it outlasts the size cap
@@ -53,7 +53,7 @@ class GitCache:
         waiting |= missing
         try:
             async with self.writing(key) as lock:
-                if not await self._missing(git_dir, shas, depth):
+                if not _unfetched(git_dir, shas, depth):
                     return
                 source, before = await remote(), _pack_bytes(git_dir)
                 batch = shas | waiting
@@ -73,15 +73,19 @@ class GitCache:
         await self.trim()
 
     async def pin(self, key: str, name: str, shas: Iterable[str]) -> None:
-        """Keep these commits, in place of those that the name kept before."""
-        refs = {f"{_pins(name)}/{checked_sha(sha)}": sha for sha in shas}
-        git_dir = self.path(key)
-        held = {f"{_pins(name)}/{ref.name}" for ref in git_dir.glob(f"{_pins(name)}/*")}
-        if held != refs.keys():
-            script = [f"delete {ref}\n" for ref in held - refs.keys() if not ref.endswith(".lock")]
-            script += [f"update {ref} {sha}\n" for ref, sha in refs.items()]
-            async with self.writing(key):
-                await git(git_dir, "update-ref", "--stdin", stdin="".join(script).encode())
+        """Keep those of these commits that were fetched, in place of the ones that the name kept before."""
+        git_dir, folder = self.path(key), self.path(key) / _pins(name)
+        kept = {sha for sha in map(checked_sha, shas) if any(git_dir.glob(f"refs/fetched/{sha}-*"))}
+        held = {ref.name for ref in folder.glob("*")}
+        # A link to the fetched ref appears whole or not at all, so this need not wait for a fetch to end.
+        with suppress(OSError, StopIteration):  # a pin only spares a later fetch
+            for sha in held - kept:
+                (folder / sha).unlink()
+            for sha in kept - held:
+                folder.mkdir(parents=True, exist_ok=True)
+                (folder / sha).hardlink_to(next(git_dir.glob(f"refs/fetched/{sha}-*")))
+            if not kept:
+                folder.rmdir()
 
     async def unpin(self, key: str, name: str) -> None:
         await self.pin(key, name, ())
@@ -131,13 +135,15 @@ class GitCache:
             raise SourceError(f"The git cache cannot be written: {error.strerror}.") from error
 
     async def _missing(self, git_dir: Path, shas: set[str], depth: int) -> set[str]:
-        if missing := _unfetched(git_dir, shas, depth):
+        if (missing := _unfetched(git_dir, shas, depth)) or not shas:
             return missing
         try:
-            await git(git_dir, "rev-list", "--objects", "--quiet", "--no-walk", "--stdin", stdin=_lines(shas))
+            refs = _lines(_ref(sha, depth) for sha in shas)
+            await git(git_dir, "rev-list", "--objects", "--quiet", "--no-walk", "--stdin", stdin=refs)
             for path in git_dir, *(git_dir / _ref(sha, depth) for sha in shas):
                 os.utime(path)
-        except (Damaged, FileNotFoundError):
+        except (SourceError, FileNotFoundError):
+            damaged(git_dir)
             return shas
         return set()
 

@@ -77,7 +77,7 @@ async def load_change(
     )
     files = await asyncio.to_thread(lambda: {pair.path: _classify(pair, rules, size) for pair in pairs})
     edited = [pair for pair in pairs if pair.edited and _is_open(files[pair.path])]
-    odd = [pair for pair in edited if pair.opaque or is_media(pair.path)]
+    odd = [pair for pair in edited if pair.opaque or is_media(pair.path) or _is_large(pair, size)]
     binary = await _binaries(git_dir, {oid: pair.path for pair in odd for oid in pair.oids}, size)
     for pair in odd:
         files[pair.path] = _sniffed(files[pair.path], pair, binary, size)

@@ -34,10 +34,8 @@ _CONFIG = {
     "maintenance.auto": "false",
 }
 _DAMAGE = re.compile(
-    r"^(?:error|fatal): (?!remote error).*(?:corrupt|inflate|bad object|bad config|bad tree|bad shallow|invalid shallow"
-    r"|unable to (?:read|unpack)|packfile|index file|is empty|not a git repository|missing \w+ object|unresolved delta"
-    r"|did not send all necessary|reference broken)",
-    re.MULTILINE,
+    r"corrupt|inflate|bad (object refs|config|tree|shallow)|invalid shallow|unable to (read|unpack)|packfile|index file"
+    r"|is empty|not a git repository|missing \w+ object|unresolved delta|did not send all|broken ref|the object refs"
 )
 
 
@@ -97,7 +95,7 @@ async def run(
                     process.stdin.write(stdin)
             process.stdin.close()
             data, errors = await asyncio.gather(drain(process.stdout), drain(process.stderr))
-            return Output(await process.wait(), data, decode(errors[-4000:]), len(data) > limit)
+            return Output(await process.wait(), data, decode(errors[:100_000]), len(data) > limit)
     except TimeoutError:
         raise SourceError(f"{name} did not finish within {timeout:g} s.") from None
     finally:
@@ -125,14 +123,18 @@ async def git(
         environment |= {f"GIT_CONFIG_KEY_{index}": key, f"GIT_CONFIG_VALUE_{index}": value}
     limit = cut_at or MAX_OUTPUT_BYTES
     output = await run(["git", *args], environment, stdin=stdin, limit=limit, timeout=timeout, keep=keep)
-    if re.search("No space left on device|Disk quota exceeded|Out of diskspace", output.errors):
+    # Git's own words, without the server's, or the patterns, paths and addresses that it quotes.
+    said = re.sub(r"'.*'|^(fatal: )?remote.*", "", output.errors, flags=re.MULTILINE)
+    if re.search("No space left on device|Disk quota exceeded|Out of diskspace", said):
         raise SourceError("The disk that holds the git cache is full. Free some space, or lower the cache's size.")
     # git grep reports an object that it cannot read, and carries on as if nothing matched.
-    if _DAMAGE.search(output.errors):
+    if _DAMAGE.search(said):
         raise damaged(git_dir)
     if output.cut and not cut_at:
         raise SourceError(f"git {args[0]!s} wrote more than the limit of {MAX_OUTPUT_BYTES >> 20} MB.")
     if output.status not in ok and not output.cut:
+        if re.search("bad object|not a tree object|unable to parse object", said):
+            raise SourceError("A commit is not in the git cache. Trying again fetches it.")
         raise SourceError(f"git {args[0]!s} failed: {complaint(output).replace(str(git_dir), 'the cache')}")
     return output.data
 

@@ -41,6 +41,7 @@ def _compile(pattern: str) -> tuple[bool, Callable[[str], bool]]:
     except (bracex.ExpansionLimitException, RecursionError):
         raise ValueError(f"the braces in {body!r} make more than {MAX_ALTERNATIVES} patterns") from None
     globs = [form for alternative in alternatives for form in _forms(alternative)]
+    globs += [form.replace("[", r"\[") for form in globs if "[" in form and "\\" not in form]  # as in app/[id]/
     return negated, glob.compile(globs, flags=glob.GLOBSTAR | glob.DOTGLOB | glob.FORCEUNIX).match
 
 

@@ -40,11 +40,11 @@ _RULES = [
     for kind, patterns in rules.items()
     for pattern in patterns
 ]
-_ASSIGNED = re.compile(
-    r"""(?:secret|password|passwd|token|(?:api|access|secret|private|master)[_-]?key)["']?[ \t]{0,20}+(?::=|=>|[=:])"""
-    r"""[ \t]{0,20}+(?:["']([\w+/=.~!@#^&*-]{16,200}+)["']|([\w+/=-]{20,200}+)(?=\s|$))""",
-    re.ASCII | re.IGNORECASE,
+_VALUE = (
+    r"""["']?[ \t]{0,20}+(?::=|=>|[=:])[ \t]{0,20}+(?:["']([\w+/=.~!@#^&*-]{16,200}+)["']|([\w+/=-]{20,200}+)(?!\S))"""
 )
+_ASSIGNED = [re.compile(name + _VALUE) for name in ("secret", "passw(?:or)?d", "token", "key")]
+_KEY_NAME = re.compile(r"(api|access|secret|private|master|signing|auth)[_-]?$")
 _KEY_EDGE = re.compile(r"-----(BEGIN|END) [A-Z0-9 ]{0,20}PRIVATE KEY(?: BLOCK)?-----")
 _BASE64 = re.compile(r"(?:\\[nr])*+([A-Za-z0-9+/]++=*)")
 _KEY_GAP = 80  # between two lines of a key there is only quoting, indentation or a header
@@ -91,9 +91,12 @@ def _candidates(text: str) -> Iterator[Secret]:
                 yield Secret(start, end, kind, len(set(value)) > 9 and not _MADE_UP.search(value))
             elif not issued and re.search(r"\d|[a-z][A-Z]", value):
                 yield Secret(start, end, kind, False)
-    for match in _ASSIGNED.finditer(text):
-        if _looks_random(match[1] or match[2]):
-            yield Secret(*match.span(match.lastindex or 0), "secret", False)
+    lowered = text.encode("ascii", "replace").lower().decode()  # unlike str.lower, this keeps every offset
+    for match in (match for pattern in _ASSIGNED for match in pattern.finditer(lowered)):
+        start, end = match.span(match.lastindex or 0)
+        is_plain_key = match[0].startswith("key") and not _KEY_NAME.search(lowered, match.start() - 8, match.start())
+        if not is_plain_key and _looks_random(text[start:end]):
+            yield Secret(start, end, "secret", False)
     for match in _KEY_LINE.finditer("\n" + text):
         if _looks_random(match[1]) and not re.fullmatch("[0-9a-fA-F]+", match[1]):
             yield Secret(match.start(1) - 1, match.end(1) - 1, "base64", False)

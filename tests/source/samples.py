@@ -1,0 +1,22 @@
+"""Made-up inputs. Credentials are generated, so that no scanner finds one in this repository."""
+
+import random
+import string
+
+PNG = b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR" + random.Random(0).randbytes(2000)
+
+
+def noise(length, seed=0, alphabet=string.ascii_letters + string.digits):
+    return "".join(random.Random(seed).choices(alphabet, k=length))
+
+
+def private_key(joint="\n"):
+    lines = [noise(64, seed) for seed in range(12)]
+    return joint.join(["-----BEGIN RSA PRIVATE" + " KEY-----", *lines, "q7Zk2w==", "-----END RSA PRIVATE KEY-----"])
+
+
+def module(functions, name="step"):
+    return "".join(f"def {name}_{n}(x):\n    y = x + {n}\n    return y * {n}\n\n\n" for n in range(functions))
+
+
+TOKEN = "ghp_" + noise(36)
