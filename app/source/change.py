@@ -12,7 +12,7 @@ from app.source.diff import Pair
 from app.source.exempt import SNIFF_BYTES, Rules, is_binary, is_data, is_media, is_source, load_rules
 from app.source.git import SourceError, checked_sha
 from app.source.hunks import Hunk, Row, cut, note_hunk, show
-from app.source.objects import MAX_FILE_BYTES, SUBMODULE, SYMLINK, blobs, sizes, start_of
+from app.source.objects import MAX_FILE_BYTES, REGULAR, SUBMODULE, SYMLINK, blobs, sizes, start_of
 from app.source.secrets import mask
 
 __all__ = ["Change", "FileChange", "Hunk", "load_change", "render"]
@@ -75,7 +75,7 @@ async def load_change(
         load_rules(git_dir, checked_sha(rules_from or base), paths, ignore),
         sizes(git_dir, (oid for pair in pairs for oid in pair.oids)),
     )
-    files = await asyncio.to_thread(lambda: {pair.path: _classify(pair, rules, size) for pair in pairs})
+    files = await asyncio.to_thread(_classify_all, pairs, rules, size)
     edited = [pair for pair in pairs if pair.edited and _is_open(files[pair.path])]
     odd = [pair for pair in edited if pair.opaque or is_media(pair.path) or _is_large(pair, size)]
     binary = await _binaries(git_dir, {oid: pair.path for pair in odd for oid in pair.oids}, size)
@@ -117,11 +117,18 @@ def _is_data(pair: Pair) -> bool:
     return is_data(pair.path) and is_data(pair.old_path or pair.path)
 
 
-def _classify(pair: Pair, rules: Rules, size: dict[str, int]) -> FileChange:
+def _classify_all(pairs: list[Pair], rules: Rules, size: dict[str, int]) -> dict[str, FileChange]:
+    # A file that is rewritten as it moves into vendor/ is no rename to git, but it keeps its name.
+    gone = {pair.path.rpartition("/")[2]: pair.path for pair in pairs if not pair.new and not rules.reason(pair.path)}
+    origins = {pair.path: gone.get(pair.path.rpartition("/")[2]) for pair in pairs if not pair.old}
+    return {pair.path: _classify(pair, pair.old_path or origins.get(pair.path), rules, size) for pair in pairs}
+
+
+def _classify(pair: Pair, origin: str | None, rules: Rules, size: dict[str, int]) -> FileChange:
     file = FileChange(pair.path, pair.old_path, pair.status, pair.additions, pair.deletions, _note(pair))
     reason = rules.reason(pair.path)
     is_link = pair.new is not None and pair.new.mode in (SYMLINK, SUBMODULE)
-    if reason and rules.reason(pair.old_path or pair.path) and (reason == "ignored" or not is_link):
+    if reason and (not origin or rules.reason(origin)) and (reason == "ignored" or not is_link):
         return replace(file, exempt=reason)
     if _is_data(pair) and (_is_large(pair, size) or pair.additions + pair.deletions > MAX_DATA_LINES):
         return replace(file, exempt="data")
@@ -181,14 +188,17 @@ def _read(file: FileChange, pair: Pair, patch: bytes) -> FileChange:
     if pair.opaque:
         file = replace(file, additions=len(added), deletions=len(changed) - len(added))
     notes = [file.note]
-    if added and len({row.digest.endswith(b"\r") for row in changed}) > 1:
+    if added and len({row.digest.endswith(b"\r") for row in changed if row.ends_line}) > 1:
         notes.append("mixed or changed line endings")
     hunks = cut(file.path, sections)
     if not hunks and not file.note:
         notes.append("empty")
-    # A rename or a new mode needs reading even when the lines beside it were read before.
-    if not hunks or (file.note and pair.old and pair.new and (pair.old_path or pair.old.mode != pair.new.mode)):
-        hunks.insert(0, note_hunk(file.path, file.note or f"empty file {file.status}", file.status))
+    if pair.new and pair.new.mode == SYMLINK and not pair.old:
+        hunks = [replace(hunk, key=f"{hunk.key}-link") for hunk in hunks]
+    elif not hunks or (pair.new and (pair.old_path or pair.new.mode != (pair.old.mode if pair.old else REGULAR))):
+        # A rename or a new mode needs reading even when the lines beside it were read before.
+        commit = pair.new.oid if pair.new and pair.new.mode == SUBMODULE else ""
+        hunks.insert(0, note_hunk(file.path, file.note or f"empty file {file.status}", file.status + commit))
     return replace(file, note=mask("; ".join(filter(None, notes))), hunks=hunks)
 
 

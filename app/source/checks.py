@@ -10,7 +10,8 @@ from app.source.change import Change, FileChange
 from app.source.git import decode
 from app.source.linters import SYNTAX_ERROR, Alert
 from app.source.objects import read_files
-from app.source.symbols import is_test, language_of
+from app.source.related_outline import is_test
+from app.source.symbols import language_of
 from app.source.syntax import MAX_PARSED_CHARS, error_line, is_trusted, parses
 
 __all__ = ["Alert", "parses", "run_checks"]
@@ -64,7 +65,7 @@ async def _check(change: Change, files: list[FileChange]) -> list[Alert]:
 
 
 def _credentials(file: FileChange, text: str, added: set[int]) -> list[Alert]:
-    if not any(secrets.MARK in hunk.added_text for hunk in file.hunks):
+    if not any(secrets.MASK in hunk.added_text for hunk in file.hunks):
         return []
     removed = b"\n".join(h.rows[i].digest for h in file.hunks for i in h.span if h.rows[i].mark == "-")
     old = decode(removed)

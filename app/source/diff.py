@@ -1,5 +1,6 @@
 """Asking git what differs between two commits."""
 
+import asyncio
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -46,6 +47,10 @@ async def pairs(git_dir: Path, base: str, head: str) -> list[Pair]:
         raise SourceError(f"The change touches more than the limit of {MAX_FILES:,} files. Split it up.")
     config = {"core.bigFileThreshold": str(MAX_FILE_BYTES)}
     output = await git(git_dir, *command, "--raw", "--numstat", "-M", f"-l{_RENAME_CANDIDATES}", config=config)
+    return await asyncio.to_thread(_parse_pairs, output)
+
+
+def _parse_pairs(output: bytes) -> list[Pair]:
     fields = iter(output.split(b"\0")[:-1])
     records, found = [], list[Pair]()
     for field in fields:
@@ -86,7 +91,10 @@ async def patches(git_dir: Path, wanted: Sequence[Pair]) -> dict[str, bytes]:
 
 
 def sections(patch: bytes) -> list[tuple[str, list[Row]]]:
-    """The heading and the rows of each of git's hunks, with credentials masked."""
+    """The heading and the rows of each of git's hunks, with credentials masked.
+
+    This reads bytes, because keys are made of the lines as committed, and unidiff takes only text.
+    """
     found = []
     for section in patch.split(b"\n@@ ")[1:]:
         header, *lines = section.split(b"\n")

@@ -18,12 +18,16 @@ _DEFAULTS = {
         r"(^|/)((package-lock|npm-shrinkwrap|packages\.lock)\.json|pnpm-lock\.yaml|go(\.work)?\.sum|bun\.lockb"
         r"|Package\.resolved|[^/]*\.(lock|lockfile)|\.terraform\.lock\.hcl|pylock(\.[\w-]+)?\.toml)\Z"
     ),
-    "vendored": re.compile(r"(^|/)(vendor|node_modules|third[_-]party|bower_components|Pods|\.yarn/releases)/"),
+    # Deep in an application, a folder named vendor is as likely to be its own code about vendors.
+    "vendored": re.compile(
+        r"(^|/)(node_modules|bower_components|Pods|\.yarn/releases|vendor/\w[\w.-]*\.[a-z]+)/"
+        r"|(^|(^|/)(static|assets|public)/([^/]+/)?)(_?vendor|third[_-]party)/"
+    ),
     "generated": re.compile(
         r"(\.min\.(js|mjs|css)|\.(js|mjs|css)\.map|_pb2(_grpc)?\.pyi?|\.pb\.(go|gw\.go|cc|h)|\.(g|freezed)\.dart)\Z"
     ),
 }
-_ATTRIBUTES = {"linguist-vendored": "vendored", "linguist-generated": "generated", "binary": "binary"}
+_ATTRIBUTES = {"linguist-vendored": "vendored", "linguist-generated": "generated"}
 _SOURCE = re.compile(
     r"(\.(py[iw]?|[cm]?[jt]sx?|vue|svelte|go|rs|rb|php|java|kts?|scala|groovy|gradle|swift|dart|cs|fs|vb|[ch](pp|xx)?"
     r"|cc|hh|mm?|lua|p[lm]|r|jl|exs?|erl|hs|ml|clj|zig|nix|sol|sql|(ba|z|k)?sh|ps1|bat|cmd|tf|hcl|ya?ml|toml|ini|cfg"

@@ -99,9 +99,10 @@ async def run(
     except TimeoutError:
         raise SourceError(f"{name} did not finish within {timeout:g} s.") from None
     finally:
-        if process.returncode is None:
+        if process.returncode is None or not process.stderr.at_eof():
             stop()
-            await process.wait()
+        # The process counts as ended only once its pipes are empty.
+        await asyncio.gather(process.stdout.read(), process.stderr.read(), process.wait())
 
 
 async def git(

@@ -8,7 +8,7 @@ from pathlib import Path
 from app.source.git import damaged, decode_path, encode_path, git
 
 MAX_FILE_BYTES = 4 * 2**20
-SYMLINK, SUBMODULE, FOLDER = "120000", "160000", "040000"
+REGULAR, SYMLINK, SUBMODULE, FOLDER = "100644", "120000", "160000", "040000"
 _BATCH_BYTES = 16 * 2**20
 _MOST_ARGUMENTS = 200
 

@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-MARK = "[redacted:"
+MASK = "[redacted:"
 
 # Each pattern opens with a literal, which `re` scans for quickly, and none can backtrack far.
 _ISSUED = {
-    "GitHub token": (r"gh[pousr]_[A-Za-z0-9]{30,}+(?:_[\w-]++\.[\w-]++\.[\w-]++)?", r"github_pat_\w{40,}+"),
+    "GitHub token": (r"gh[pousr]_[A-Za-z0-9]{30,}+", r"github_pat_\w{40,}+"),
     "GitHub installation token": (r"ghs_\d{1,12}_[\w.-]{30,}+",),
     "GitLab token": (r"gl(?:pat|dt|rt|ptt)-[\w-]{20,}+",),
     "AWS access key": (r"A[KS]IA[A-Z0-9]{16}\b",),
@@ -46,7 +46,7 @@ _VALUE = (
 _ASSIGNED = [re.compile(name + _VALUE) for name in ("secret", "passw(?:or)?d", "token", "key")]
 _KEY_NAME = re.compile(r"(api|access|secret|private|master|signing|auth)[_-]?$")
 _KEY_EDGE = re.compile(r"-----(BEGIN|END) [A-Z0-9 ]{0,20}PRIVATE KEY(?: BLOCK)?-----")
-_BASE64 = re.compile(r"(?:\\[nr])*+([A-Za-z0-9+/]++=*)")
+_BASE64 = re.compile(r"\\[nr]|([A-Za-z0-9+/][A-Za-z0-9+/=]++)")
 _KEY_GAP = 80  # between two lines of a key there is only quoting, indentation or a header
 # A line from the middle of a key, as a diff or a search shows it.
 _KEY_LINE = re.compile(r"""\n[ \t"'+-]{0,40}?([A-Za-z0-9+/]{64,76}+)(?=(?:\\n)?["' +,\\\r]{0,6}$)""", re.MULTILINE)
@@ -65,7 +65,7 @@ def mask(text: str) -> str:
     """The text with each credential replaced by a mark that names its kind. Line numbers do not change."""
     parts, position = [], 0
     for secret in find(text):
-        parts += [text[position : secret.start], f"{MARK} {secret.kind}]"]
+        parts += [text[position : secret.start], f"{MASK} {secret.kind}]"]
         position = secret.end
     return "".join([*parts, text[position:]])
 
@@ -107,18 +107,21 @@ def _private_keys(text: str) -> Iterator[Secret]:
     for index, edge in enumerate(edges):
         if edge[1] == "END":
             continue
-        stop = edges[index + 1].start() if index + 1 < len(edges) else len(text)
-        position, begun = edge.end(), False
+        ended = index + 1 < len(edges)
+        position, stop, begun = edge.end(), edges[index + 1].start() if ended else len(text), False
         for match in _BASE64.finditer(text, position, stop):
             if match.start() - position > _KEY_GAP * (1 if begun else 3):
                 break
-            is_last = begun and stop - match.end() < _KEY_GAP and index + 1 < len(edges)
-            if is_last or (len(match[1]) >= 40 and _looks_random(match[1], 0) and len(set(match[1])) > 12):
+            if not match[1]:
+                continue
+            is_full = len(match[1]) >= 40 and len(set(match[1])) > 12
+            if is_full or (begun and ended and stop - match.end() < _KEY_GAP):
                 yield Secret(*match.span(1), "private key", True)
                 position, begun = match.end(), True
+                ended &= is_full  # only the last line is short, and no more than that may be hidden from review
 
 
-def _looks_random(value: str, switches: float = 0.3) -> bool:
+def _looks_random(value: str) -> bool:
     """Generated values keep switching between digits, capitals and small letters. Names and words do not."""
     runs = len(re.findall(r"\d+|[A-Z]?[a-z]+|[A-Z]+", value))
-    return runs >= switches * len(value) and (not switches or any(map(str.isdigit, value)))
+    return runs >= 0.3 * len(value) and any(map(str.isdigit, value))

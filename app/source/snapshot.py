@@ -148,7 +148,7 @@ def _texts(files: dict[str, bytes]) -> dict[str, str]:
 
 def _matches(found: bytes, limit: int) -> list[Match]:
     places, texts = [], []
-    for record in islice(re.finditer(rb"[0-9a-f]{40}:([^\0]*+)\0(\d+)\0([^\n]*+)\n?", found), max(limit, 0)):
+    for record in islice(re.finditer(rb"(?m)^[0-9a-f]{40}:([^\0]*+)\0(\d+)\0([^\n]*+)\n", found), max(limit, 0)):
         places.append((decode_path(record[1]), int(record[2])))
         texts.append(decode(record[3][: MAX_MATCH_CHARS + _MASKING_MARGIN]).removesuffix("\r"))
     masked = mask("\n".join(texts)).split("\n")

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from ast_grep_py import SgNode
 
 MAX_PARSED_CHARS = 500_000
+_MOST_GRAMMAR_CHARS = 150_000  # ast-grep holds the interpreter's lock while it parses: about 50 ms for this much
 RUFF = ("check", "--isolated", "--no-cache", "--ignore-noqa", "--target-version=py314", "--output-format=json")
 # Other grammars reject some valid code, such as macros and new syntax, so their word is only evidence.
 _TRUSTED = {"python", "json", "toml", "yaml", "go", "java", "javascript"}
@@ -51,7 +52,7 @@ def error_line(path: str, text: str) -> int | None:
             return None if line and _TEMPLATE.search(text) else line
     except RecursionError:
         return None
-    return _grammar(language, text)
+    return _grammar(language, text) if len(text) <= _MOST_GRAMMAR_CHARS else None
 
 
 def tool(name: str) -> str:
@@ -75,7 +76,9 @@ def _python(text: str) -> int | None:
     return min((int(fault["location"]["row"]) for fault in json.loads(done.stdout)), default=0)
 
 
-def _toml(text: str) -> int:
+def _toml(text: str) -> int | None:
+    if re.search(r"^[^=\n]{1000}", text, re.MULTILINE):  # tomllib's memory grows as the square of a dotted key
+        return None
     try:
         tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:

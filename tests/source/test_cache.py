@@ -9,6 +9,7 @@ from app.source.cache import GitCache, Remote
 from app.source.change import load_change
 from app.source.git import SourceError
 from app.source.snapshot import Snapshot
+from tests.fakes.github import FakeGitHub
 from tests.repos import Repo
 
 KEY = "12/345"
@@ -65,6 +66,24 @@ async def test_a_burst_is_fetched_together_and_a_lost_commit_fails_only_its_own(
     results = await asyncio.gather(*fetches, return_exceptions=True)
     assert "no commit ffffffffffff" in str(results.pop(2)) and results == [None] * 4
     assert [await read(cache, head) for head in heads] == [str(n) for n in range(24)]
+
+
+async def test_a_burst_and_a_later_push_each_cost_github_two_requests(cache, tmp_path):
+    async with FakeGitHub(tmp_path / "github").serving() as github:
+        shop = github.repository("acme/shop", {"a": "base"})
+        heads = [shop.commit(shop.main, {"a": str(n)}) for n in range(21)]
+        token = github.mint(shop.installation, {"contents": "read"}, [shop.id])
+
+        async def remote():
+            return Remote(f"{shop.html_url}.git", token)
+
+        await asyncio.gather(*(cache.fetch(KEY, remote, [shop.main, head]) for head in heads[:20]))
+        await cache.fetch(KEY, remote, [shop.main, heads[20]])
+        assert [(call.method, call.status) for call in github.calls] == [("GET", 200), ("POST", 200)] * 2
+        github.expire_tokens()
+        with pytest.raises(SourceError, match="refused the token") as refusal:
+            await cache.fetch(KEY, remote, ["f" * 40])
+        assert token not in str(refusal.value)
 
 
 async def test_two_processes_share_the_folder(cache, repo, remote):

@@ -102,11 +102,14 @@ async def test_a_change_cannot_exempt_itself(change_of):
         "script": b"#!/bin/sh\n#" + bytes(500) + b"\nevil()\n",
         "logo.png": "evil()\n",
         "auth.py": None,
+        "pay.py": None,
+        "vendor/pay.py": "evil()\n",
+        "app/vendor/orders.py": "evil()\n# ours\n",
         "vendor/auth.py": module(20) + "evil()\n",
     }
-    change = await change_of({"auth.py": module(20)}, after)
+    change = await change_of({"auth.py": module(20), "pay.py": TEN}, after)
     assert not any(file.exempt or file.unreadable for file in change.files)
-    assert render(change, change.hunks).count("+evil()") == 5
+    assert render(change, change.hunks).count("+evil()") == 7
 
 
 async def test_source_that_cannot_be_read_says_why(change_of):
@@ -153,6 +156,18 @@ async def test_one_more_copy_of_an_edit_is_not_taken_for_read(change_of):
     first = await change_of({"f": text}, {"f": "a\nx\nb\ny\nc\n"})
     second = await change_of({"f": text}, {"f": text.replace("x", "y")})
     assert second.hunks[0].key not in keys(first) and len(set(keys(second))) == 2
+
+
+async def test_a_push_that_only_changes_what_kind_of_file_it_is_gets_read(change_of):
+    plain = keys(await change_of({}, {"f": "/etc/passwd"}))
+    for mode in "100755", "120000":
+        assert len(set(keys(await change_of({}, {"f": (mode, "/etc/passwd")}))) - set(plain)) == 1
+
+
+async def test_line_endings_are_noted_only_when_they_change(change_of):
+    change = await change_of({"a": "x\n", "b": "x\r\ny"}, {"a": "x\r\n", "b": "\ufeffz\r\nw"})
+    assert [file.note for file in change.files] == ["mixed or changed line endings", ""]
+    assert change.hunks[1].added_text == "z\nw"
 
 
 async def test_credentials_are_masked_but_still_tell_hunks_apart(change_of):
