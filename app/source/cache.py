@@ -189,7 +189,8 @@ async def _compact(git_dir: Path, lock: int) -> None:
     """Each fetch adds a pack. When there are many, make them one, without the commits that nobody needs."""
     if len(list(git_dir.glob("objects/pack/*.pack"))) > MOST_PACKS:
         for ref in filter(_is_idle, _fetched(git_dir)):
-            ref.unlink()
+            if ref.stat().st_nlink == 1:  # a pin is a second link
+                ref.unlink()
         await git(git_dir, "repack", "-a", "-d", "-q", "-n", "--window=0", timeout=FETCH_SECONDS, keep=[lock])
         await git(git_dir, "prune", "--expire=1.hour.ago", keep=[lock])
 

@@ -166,6 +166,8 @@ async def test_pinned_commits_outlast_compaction(cache, repo, remote, monkeypatc
     await cache.fetch(KEY, remote, [latest])
     objects = Repo(cache.path(KEY)).git("cat-file", "--batch-all-objects", "--batch-check")
     assert (len(packs(cache)), kept in objects, released in objects, latest in objects) == (1, True, False, True)
+    await cache.fetch(KEY, remote, [kept])
+    assert remote.calls == 2
 
 
 async def test_the_least_recently_used_make_room(tmp_path, repo, remote):
