@@ -7,32 +7,41 @@ from enum import Enum
 from functools import cached_property
 
 from app.source.change import Hunk
-from app.source.symbols import LONGEST_LINE, WORD, Scope, defined_name, is_comment, is_import, is_test
+from app.source.related_outline import (
+    LONGEST_LINE,
+    WORD,
+    File,
+    Scope,
+    defined_name,
+    is_comment,
+    is_import,
+    without_prose,
+)
 
-CONTEXT = 3  # lines that the diff shows on each side of a hunk
-_MOST_LINES = 400  # of one hunk
+LONGEST_TERM = 100
+_NEIGHBOURS = 6  # lines on each side of a hunk in which a new name's siblings may stand
+_CONSTRUCTORS = "__init__", "__construct", "constructor", "initialize"
 
 # Keywords, and the everyday names of standard libraries, whose matches would be chance.
-_COMMON = frozenset(
+COMMON = frozenset(
     """
-    abs add all and any append args array as_ref as_str assert async await bool boolean break byte bytes call case
-    catch char class clone close cls collect const constructor contains continue copy count data decode def default
+    abs add all and any append args array as_ref as_str assert async await base bool boolean break byte bytes call case
+    catch char class clone close cls collect const contains continue copy count data decode def default
     defer del delete dict double elif else encode endswith enum enumerate equals err error errorf except exception
     expect export extend false filter final finally find float for foreach format free from func function get getattr
     hasattr impl import index init insert instanceof int interface into is_empty isinstance isset items iter join key
     keys lambda len length let list log long lower main make map match max min mut name new next nil none not null
     object open pass pop print printf println private protected pub public push raise range read remove replace repr
-    result return self set setattr size sizeof some sorted split sprintf startswith static str string strip struct sum
-    super switch this throw to_string tostring trim true try tuple type typeof undefined unwrap update use using value
-    values var void while with write yield zip __construct __init__
+    result return self set setattr setdefault size sizeof some sorted split sprintf startswith static str string strip
+    struct sum super switch this throw to_string tostring trim true try tuple type typeof undefined unwrap update use
+    using value values var void while with write yield zip
     """.split()  # noqa: SIM905
 )
-_CALL = re.compile(r"(\b(?:self|this|cls|static)(?:\.|->|::)|\.|->)?\b([A-Za-z_]\w*)(?:<[\w, ]*>)?\(")
-_WRITE = re.compile(r"(?:\.|->)([A-Za-z_]\w*)(?:\[[^\]]*\])? *(?:[-+|&*]?=(?![=>])|\+\+|--)")
-_LOCAL = re.compile(r"(?<![.>\w])([A-Za-z_]\w*) :?= ")
-_MEMBER = re.compile(r"\b([A-Za-z_]\w*)(?=((?:\.|->|::)[A-Za-z_]\w*)\b(?![(<]))")
-_CONSTANT = re.compile(r"\b[A-Z][A-Z0-9]*(?:_[A-Z0-9]+)+\b")
-_KEY = re.compile(r"""(["'`])-{0,2}([A-Za-z]\w*(?:[-.:/_][A-Za-z0-9]+)+)\1""")
+_CALL = re.compile(r"(\b(?:self|this|cls|static)(?:\.|->|::))?\b([^\W\d]\w*+)(?:<[\w, ]*>)?\(")
+_WRITE = re.compile(r"(?:\.|->)([^\W\d]\w*+)(?:\[[^\]]*\])? *(?:[-+|&*]?=(?![=>])|\+\+|--)")
+_CONSTANT = re.compile(r"\b[A-Z][A-Z0-9]*+(?:_[A-Z0-9]++)+\b")
+_QUOTED_KEY = re.compile(r"""["']-{0,2}([A-Za-z][A-Za-z0-9]*+(?:[-.:/_]++[A-Za-z0-9]++)+)["']""")
+_NAMED_KEY = re.compile(r"[(,] *([A-Z]\w*+(?:\.|::)[A-Z]\w*+) *(?=[,)])")
 
 
 class Kind(Enum):
@@ -44,24 +53,11 @@ class Kind(Enum):
     DROPPED_KEY = 6.0
     OWN_CALL = 5.5
     FIELD = 5.0
-    BODY = 4.5
     CALL = 4.0
-    KEY = 3.5
+    BODY = 3.5
+    KEY = 3.2
     NEW = 3.0
-
-
-@dataclass(frozen=True)
-class Clue:
-    kind: Kind
-    term: str  # the text to search for
-    path: str
-    line: str  # where the hunk has it
-    nearby: frozenset[str]  # the words of the hunk
-    owner: str = ""  # the enclosing class, or for a sibling, the new name that stands beside it
-
-    @property
-    def promise(self) -> float:
-        return self.kind.value * distinctness(self.term) * (0.25 if is_test(self.path) else 1)
+    CONSTANT = 2.0
 
 
 @dataclass(frozen=True)
@@ -69,31 +65,52 @@ class Site:
     """A hunk in its file at the head commit."""
 
     hunk: Hunk
-    lines: Sequence[str]
-    scopes: Sequence[Scope]
+    file: File
 
     @cached_property
-    def changed(self) -> range:
-        """For a pure removal, the line before the gap."""
-        if added := self.hunk.added:
-            return range(min(added), max(added) + 1)
-        line = max(self.hunk.start, self.hunk.end - CONTEXT)
-        return range(line, line + 1)
+    def added(self) -> list[str]:
+        return _code(self.hunk.added_text.split("\n"))
+
+    @cached_property
+    def removed(self) -> list[str]:
+        return _code(self.hunk.removed_text.split("\n"))
+
+    @cached_property
+    def words(self) -> set[str]:
+        return set(WORD.findall("\n".join(self.added + self.removed)))
+
+    @cached_property
+    def first(self) -> int:
+        """For a removal, the line after the gap."""
+        return self.hunk.rows[self.hunk.span.start].head
 
     @cached_property
     def around(self) -> list[Scope]:
-        """The definitions that were there before and hold the hunk's first line, outermost first."""
-        first = self.changed[0] + (not self.hunk.added)
-        return [scope for scope in self.scopes if scope.start <= first <= scope.end and not self._adds(scope)]
+        """The definitions that were there before and hold the hunk, outermost first."""
+        is_edit = bool(self.hunk.added) and any(map(defined_name, self.removed))
+        return [s for s in self.file.scopes if s.start < self.first + is_edit and self.first <= s.end]
 
-    @property
+    @cached_property
     def function(self) -> Scope | None:
         return next((scope for scope in reversed(self.around) if not scope.is_type), None)
 
-    def _adds(self, scope: Scope) -> bool:
-        if not self.hunk.added:
-            return scope.start > self.changed[0]
-        return scope.start in self.changed and scope.end <= self.changed[-1] + 1
+    @cached_property
+    def owner(self) -> str:
+        return next((scope.name for scope in reversed(self.around) if scope.is_type), "")
+
+
+@dataclass(frozen=True)
+class Clue:
+    kind: Kind
+    term: str  # the text to search for
+    line: str  # where the hunk has it; for a sibling, the new name that stands beside it
+    site: Site
+
+    @cached_property
+    def promise(self) -> float:
+        """A call that was there before the edit is less likely to be the fault."""
+        is_old = self.kind in (Kind.CALL, Kind.OWN_CALL) and self.term in self.site.hunk.removed_text
+        return self.kind.value * distinctness(self.term) * (0.6 if is_old else 1)
 
 
 def distinctness(term: str) -> float:
@@ -102,118 +119,90 @@ def distinctness(term: str) -> float:
 
 
 def syllables(text: str) -> set[str]:
-    return {part.lower() for part in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", text)}
+    return {part.lower() for part in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\d_A-Z]+", text)}
 
 
 def find_clues(sites: Sequence[Site]) -> list[Clue]:
     """The most promising first, with one of each kind for a term."""
-    added_words = {word for site in sites for word in WORD.findall(site.hunk.added_text)}
-    added_names = {defined_name(line) for site in sites for line in _code(site.hunk.added_text)}
+    kept = {word for site in sites for line in site.added for word in WORD.findall(line)}
+    old = {name for site in sites for line in site.removed if (name := defined_name(line))}
+    found = (
+        Clue(kind, term, line, site)
+        for site in sites
+        for terms in (_declarations(site, kept, old), _mentions(site, kept), _siblings(site))
+        for kind, term, line in terms
+        if 2 < len(term) <= LONGEST_TERM and term not in _CONSTRUCTORS and not term.startswith("__")
+        if kind in (Kind.SIGNATURE, Kind.REMOVED) or term.lower() not in COMMON
+    )
     clues: dict[tuple[Kind, str, str], Clue] = {}
-    found = [clue for site in sites for clue in _clues(site, added_words, added_names)]
     for clue in sorted(found, key=lambda clue: -clue.promise):
-        declared = clue.kind in (Kind.SIGNATURE, Kind.REMOVED) and not clue.term.startswith(("__", "constructor"))
-        if len(clue.term) > 2 and (declared or clue.term.lower().lstrip(".") not in _COMMON):
-            clues.setdefault((clue.kind, clue.term, clue.owner if clue.kind is Kind.SIBLING else ""), clue)
+        clues.setdefault((clue.kind, clue.term, clue.line if clue.kind is Kind.SIBLING else ""), clue)
     return list(clues.values())
 
 
-def _clues(site: Site, added_words: set[str], added_names: set[str | None]) -> Iterator[Clue]:
-    hunk = site.hunk
-    added, removed = _code(hunk.added_text), _code(hunk.removed_text)
-    context = _code("\n".join(site.lines[max(hunk.start - 1, 0) : hunk.end]))
-    nearby = frozenset(WORD.findall("\n".join(context + removed)))
-    owner = next((scope.name for scope in reversed(site.around) if scope.is_type), "")
-    terms = [
-        *_declarations(added, removed, added_names),
-        *_calls(added, removed),
-        *_data(added, context),
-        *_keys(hunk, added_words),
-    ]
-    if (function := site.function) and (added or removed):
-        header = "".join(site.lines[function.start - 1 : function.start])
-        terms.append((Kind.BODY, function.name, header))
-    for kind, term, line in terms:
-        yield Clue(kind, term, hunk.path, line, nearby, owner)
-    for name, sibling in _siblings(site, added, removed):
-        yield Clue(Kind.SIBLING, sibling, hunk.path, "", nearby, name)
-
-
-def _code(text: str) -> list[str]:
-    lines = text.split("\n", _MOST_LINES)[:_MOST_LINES]
-    return [line for line in lines if 0 < len(line) <= LONGEST_LINE and not (is_comment(line) or is_import(line))]
+def _code(lines: Sequence[str]) -> list[str]:
+    code = (line for line in lines if 0 < len(line) <= LONGEST_LINE and not (is_comment(line) or is_import(line)))
+    return list(map(without_prose, code))
 
 
 _Terms = Iterator[tuple[Kind, str, str]]
 
 
-def _declarations(added: list[str], removed: list[str], added_names: set[str | None]) -> _Terms:
-    before = {name: line for line in removed if (name := defined_name(line))}
-    unchanged = {line.strip() for line in added}
+def _declarations(site: Site, kept: set[str], old: set[str]) -> _Terms:
+    before = {name: line for line in site.removed if (name := defined_name(line))}
+    after = {name: line for line in site.added if (name := defined_name(line))}
     for name, line in before.items():
-        if name not in added_names:
+        if name not in kept:
             yield Kind.REMOVED, name, line
-        elif line.strip() not in unchanged:
+        elif name in after and line.split() != after[name].split():
             yield Kind.SIGNATURE, name, line
-    for line in added:
-        if (name := defined_name(line)) and name not in before:
-            yield Kind.NEW, name, line
+    yield from ((Kind.NEW, name, line) for name, line in after.items() if name not in old)
+    if (function := site.function) and site.words:
+        name, header = function.name, site.file.lines[function.start - 1 : site.first - 1]
+        opening = "".join(header[:20]).partition(f"{name}(")[2]
+        in_parameters = bool(opening) and len(header) <= 20 and opening.count("(") >= opening.count(")")
+        yield Kind.SIGNATURE if in_parameters else Kind.BODY, name, site.file.lines[function.start - 1]
+        if name in _CONSTRUCTORS and (in_parameters or name in before):
+            yield Kind.SIGNATURE, site.owner, f"{site.owner}()"
 
 
-def _calls(added: list[str], removed: list[str]) -> _Terms:
-    for line in added:
+def _mentions(site: Site, kept: set[str]) -> _Terms:
+    """Calls, written fields, constants, and keys such as the names of settings, columns and headers."""
+    reindented = {line.strip() for line in site.removed}
+    for line in site.added:
+        if line.strip() in reindented:
+            continue
         own_name = defined_name(line)
         for receiver, name in _CALL.findall(line):
             if name != own_name:
-                yield Kind.OWN_CALL if receiver[:1].isalpha() else Kind.CALL, name, line
+                yield Kind.OWN_CALL if receiver else Kind.CALL, name, line
+        yield from ((Kind.FIELD, name, line) for name in _WRITE.findall(line))
+        for kind, pattern in (Kind.CONSTANT, _CONSTANT), (Kind.KEY, _QUOTED_KEY), (Kind.KEY, _NAMED_KEY):
+            yield from ((kind, term, line) for term in pattern.findall(line) if term not in site.hunk.removed_text)
+    for line in site.removed:
+        for key in _QUOTED_KEY.findall(line):
+            if not kept.issuperset(WORD.findall(key)):
+                yield Kind.DROPPED_KEY, key, line
 
 
-def _data(added: list[str], context: list[str]) -> _Terms:
-    """Fields that the new code writes, members read from a value that it computes, and constants that it names."""
-    assigned = {name for line in added for name in _LOCAL.findall(line)}
-    for line in added:
-        yield from ((Kind.FIELD, f".{name}", line) for name in _WRITE.findall(line))
-        yield from ((Kind.KEY, name, line) for name in _CONSTANT.findall(line))
-        for holder, member in _MEMBER.findall(line):
-            if holder[0].isupper() and holder.lower() not in _COMMON:
-                yield Kind.KEY, holder + member, line
-    for line in context:
-        stored = assigned.intersection(_WRITE.findall(line))
-        for name in sorted(stored):
-            members = (member for other in context for holder, member in _MEMBER.findall(other) if holder == name)
-            yield from ((Kind.FIELD, f".{name}{member}", line) for member in members)
-
-
-def _keys(hunk: Hunk, added_words: set[str]) -> _Terms:
-    """Quoted names, such as settings, columns, headers and file names. Comments count: they name formats."""
-    for text, is_added in (hunk.added_text, True), (hunk.removed_text, False):
-        for line in text.split("\n", _MOST_LINES)[:_MOST_LINES]:
-            if len(line) <= LONGEST_LINE and not is_import(line):
-                for _, key in _KEY.findall(line):
-                    if is_added:
-                        yield Kind.KEY, key, line
-                    elif not added_words.issuperset(WORD.findall(key)):
-                        yield Kind.DROPPED_KEY, key, line
-
-
-def _siblings(site: Site, added: list[str], removed: list[str]) -> Iterator[tuple[str, str]]:
-    """Pairs of a new name and an old one that stands in the same place on a neighbouring line or definition."""
-    first, last = site.changed[0], site.changed[-1]
-    old_words = set(WORD.findall("\n".join(removed)))
-    neighbours = _code("\n".join([*site.lines[max(first - 7, 0) : first - 1], *site.lines[last : last + 6]]))
-    shapes = [(_shape(line), WORD.findall(line)) for line in neighbours]
-    for line in added[:12] if len(added) <= 12 else []:
+def _siblings(site: Site) -> _Terms:
+    """Old names that stand where a new one does, on a neighbouring line or in a neighbouring definition."""
+    if not (numbers := site.hunk.added):
+        return
+    lines, old_words = site.file.lines, set(WORD.findall(site.hunk.removed_text))
+    above = lines[max(numbers[0] - 1 - _NEIGHBOURS, 0) : numbers[0] - 1]
+    neighbours = [(_shape(line), line) for line in _code(above + lines[numbers[-1] : numbers[-1] + _NEIGHBOURS])]
+    for line in site.added if len(site.added) <= 2 * _NEIGHBOURS else []:
         shape, words = _shape(line), WORD.findall(line)
-        for others in (others for other_shape, others in shapes if other_shape == shape):
+        for others in (WORD.findall(other) for other_shape, other in neighbours if other_shape == shape):
             pair = next(((new, old) for new, old in zip(words, others, strict=False) if new != old), None)
             if pair and pair[0] not in old_words:
-                yield pair
-    depth = len(site.around)
-    peers = [scope for scope in site.scopes if scope.depth == depth]
+                yield Kind.SIBLING, pair[1], pair[0]
+    peers = [scope for scope in site.file.scopes if scope.depth == len(site.around)]
     for index, scope in enumerate(peers):
-        if site.hunk.added and scope.start in site.changed and scope.name not in old_words:
+        if scope.start in numbers and scope.name not in old_words:
             beside = peers[max(index - 2, 0) : index + 3]
-            yield from ((scope.name, other.name) for other in beside if other.start not in site.changed)
+            yield from ((Kind.SIBLING, other.name, scope.name) for other in beside if other.start not in numbers)
 
 
 def _shape(line: str) -> str:

@@ -1,116 +1,26 @@
-"""Where a name is defined and used: by ast-grep where it has the grammar, and by the look of a line elsewhere."""
+"""Where a name is defined and used. Git's search finds the lines, so there is no index to maintain."""
 
 import asyncio
 import re
+from collections import Counter
 from dataclasses import dataclass
-from functools import lru_cache
-from pathlib import PurePosixPath
-from typing import TYPE_CHECKING
 
-from app.source.exempt import Rules, is_data
+from app.source.related_outline import (
+    LONGEST_LINE,
+    WORD,
+    File,
+    defined_name,
+    is_code,
+    is_comment,
+    is_import,
+    is_test,
+    language_of,
+)
 from app.source.snapshot import Match, Snapshot
 
-if TYPE_CHECKING:
-    from ast_grep_py import SgNode
+__all__ = ["Excerpt", "definitions", "language_of", "references"]
 
-WORD = re.compile(r"[^\W\d]\w*")
-LONGEST_LINE = 300  # longer ones are data or minified
-# The parser holds the interpreter's lock: 1 ms for 10,000 characters of code, and ten times that for a table of data.
-_LARGEST_PARSE = 25_000
-_MOST_LINES = 30_000
-_MOST_DEFINITIONS, _LONGEST_DEFINITION, _MOST_REFERENCES = 8, 80, 60
-
-_EXTENSIONS = {
-    "bash": "bash bats sh zsh",
-    "c": "c",
-    "cpp": "c++ cc cpp cu cxx h hh hpp hxx",
-    "csharp": "cs",
-    "css": "css",
-    "dart": "dart",
-    "elixir": "ex exs",
-    "go": "go",
-    "haskell": "hs",
-    "hcl": "hcl tf tfvars",
-    "html": "htm html",
-    "java": "java",
-    "javascript": "cjs js jsx mjs",
-    "json": "json",
-    "kotlin": "kt kts",
-    "lua": "lua",
-    "nix": "nix",
-    "php": "php",
-    "python": "py pyi",
-    "ruby": "gemspec rake rb",
-    "rust": "rs",
-    "scala": "sbt sc scala",
-    "solidity": "sol",
-    "swift": "swift",
-    "tsx": "tsx",
-    "typescript": "cts mts ts",
-    "yaml": "yaml yml",
-}
-_LANGUAGES = {f".{extension}": name for name, extensions in _EXTENSIONS.items() for extension in extensions.split()}
-_FAMILIES = {"cpp": "c", ".m": "c", ".mm": "c", "kotlin": "java", "scala": "java"} | dict.fromkeys(
-    ("typescript", "tsx", ".vue", ".svelte"), "javascript"
-)
-
-# The kinds of syntax node that define a function, and those that define a type.
-_SCRIPT = "function_declaration generator_function_declaration method_definition arrow_function function_expression"
-_TYPED_SCRIPT = (
-    _SCRIPT,
-    ("class_declaration abstract_class_declaration interface_declaration type_alias_declaration enum_declaration"),
-)
-_CLASSES = "class_declaration interface_declaration enum_declaration"
-_KINDS = {
-    "c": ("function_definition", "struct_specifier enum_specifier union_specifier"),
-    "cpp": ("function_definition", "struct_specifier enum_specifier union_specifier class_specifier"),
-    "csharp": (
-        "method_declaration constructor_declaration property_declaration",
-        f"{_CLASSES} struct_declaration record_declaration",
-    ),
-    "go": ("function_declaration method_declaration", "type_spec"),
-    "java": ("method_declaration constructor_declaration", f"{_CLASSES} record_declaration"),
-    "javascript": (_SCRIPT, "class_declaration"),
-    "kotlin": ("function_declaration", "class_declaration object_declaration"),
-    "lua": ("function_declaration", ""),
-    "php": ("function_definition method_declaration", f"{_CLASSES} trait_declaration"),
-    "python": ("function_definition", "class_definition"),
-    "ruby": ("method singleton_method", "class module"),
-    "rust": ("function_item macro_definition", "struct_item enum_item trait_item impl_item"),
-    "scala": ("function_definition", "class_definition object_definition trait_definition"),
-    "solidity": ("function_definition", "contract_declaration"),
-    "swift": ("function_declaration init_declaration", "class_declaration protocol_declaration"),
-    "tsx": _TYPED_SCRIPT,
-    "typescript": _TYPED_SCRIPT,
-}
-
-_TYPES = "class|struct|enum|union|interface|trait|record|object|protocol|module|defmodule|type"
-_STATEMENTS = (
-    "if|else|elif|elseif|for|foreach|while|do|switch|case|catch|match|when|with|using|lock|return|throw|raise|yield|"
-    "await|new|delete|del|not|and|or|in|is|assert|except|go|defer|echo|print|lambda|unless|until|sizeof|func|function"
-)
-_MODIFIERS = (
-    r"(?:(?:pub(?:\([\w ]+\))?|public|private|protected|internal|export|default|static|final|abstract|sealed|partial|"
-    r"async|unsafe|const|extern|override|open|data|inline|suspend|readonly|local|declare|typedef|enum) +)*"
-)
-_DEFINITION = re.compile(
-    rf"""\s*{_MODIFIERS}(?:def|defp|fn|func|fun|function\*?|sub|proc|macro_rules!) +(?:\([^()]*\) *)?&?(?:\w+[.:])?(\w+)"""
-    rf"|\s*{_MODIFIERS}(?:{_TYPES}) +(\w+)(?: *(?:$|[{{(:<=\[])| +(?:extends|implements|struct|interface|func|do)\b)"
-    r"|\s*# *define +(\w+)"
-    rf"|{_MODIFIERS}(?:const|let|var|val|static) +(\w+) *[:=]"
-    r"|\s*(?:[a-z]+ +){0,4}([A-Z][A-Z0-9_]+) *(?::[^=]+)?= "
-    r"|\s*(?:[a-z]+ +){0,3}(\w+) *[:=] *(?:async +)?(?:function\b|\([^()]*\)(?::[^=]+)? *=> *\{)"
-    rf"|\s*(?!(?:{_STATEMENTS})\b)(?:[A-Za-z_][\w:.]*+(?:<[\w<>\[\],.:?* ]*>)?[\[\]?]*+[ *&]++){{1,6}}"
-    r"(?:\w+::)*(\w+)(?:<[\w, ]*>)?\("
-    rf"|\s*(?!(?:{_STATEMENTS})\b)(\w+)\([^()'\"]*\)(?:: [^=;]+)? *\{{\s*$"
-)
-_TYPE = re.compile(rf"\s*{_MODIFIERS}(?:{_TYPES}) +\w+ *(?![\w *]*\w\(.*\) *\{{)")
-_COMMENT = re.compile(r"\s*(?://|/\*|\*(?:\s|/|$)|#(?:\s|$)|-- |<!--)")
-_IMPORT = re.compile(
-    r"""\s*(?:(?:import|from|using|use|package|namespace|#\s*include) [^(]|(?:\w+ )?"[\w./-]+/[\w.-]+"$)"""
-)
-_PROSE = re.compile(r"(?i:\.(?:mdx?|markdown|rst|adoc|tex|ipynb)|(?:^|/)(?:changelog|changes|license|news|readme))$")
-_TEST = re.compile(r"(?:^|[/._-])(?i:tests?|specs?|testing|testdata|fixtures|mocks?|examples?)[/._-]|[a-z]Tests?[./]")
+_MOST_DEFINITIONS, _LONGEST_DEFINITION, _MOST_REFERENCES, _MOST_HITS = 8, 80, 60, 6_000
 
 
 @dataclass(frozen=True)
@@ -121,176 +31,66 @@ class Excerpt:
     text: str
 
 
-@dataclass(frozen=True, slots=True)
-class Scope:
-    """A named function or type. Lines count from 1 and include `end`."""
-
-    name: str
-    start: int
-    end: int
-    is_type: bool
-    depth: int
-
-
-def language_of(path: str) -> str | None:
-    """ast-grep's name for the file's language, if it has the grammar."""
-    return _LANGUAGES.get(PurePosixPath(path).suffix.lower())
-
-
-@lru_cache(maxsize=2048)
-def family_of(path: str) -> str:
-    """The same for files whose code can name each other's."""
-    language = language_of(path) or PurePosixPath(path).suffix.lower()
-    return _FAMILIES.get(language, language)
-
-
-@lru_cache(maxsize=2048)
-def is_test(path: str) -> bool:
-    return bool(_TEST.search(path))
-
-
-@lru_cache(maxsize=8192)
-def is_code(path: str) -> bool:
-    """Whether people write the file for a program to read, as opposed to prose, data and other people's code."""
-    return not (_PROSE.search(path) or (is_data(path) and not language_of(path)) or Rules((), {}).reason(path))
-
-
-def is_comment(line: str) -> bool:
-    return bool(_COMMENT.match(line))
-
-
-def is_import(line: str) -> bool:
-    return bool(_IMPORT.match(line))
-
-
-def defined_name(line: str) -> str | None:
-    """The function, type or constant that the line seems to define, in any usual language."""
-    found = _DEFINITION.match(line.lstrip("\ufeff")) if len(line) <= LONGEST_LINE else None
-    return found[found.lastindex] if found and found.lastindex else None
-
-
-def outline(path: str, text: str) -> list[Scope]:
-    """The file's definitions in order of their first lines. Call it off the event loop."""
-    language = language_of(path)
-    parses = language in _KINDS and len(text) <= _LARGEST_PARSE
-    spans = _parsed_spans(text, language) if language and parses else _indented_spans(text)
-    scopes: list[Scope] = []
-    open_ends: list[int] = []
-    for name, start, end, is_type in spans:
-        while open_ends and open_ends[-1] < end:
-            open_ends.pop()
-        scopes.append(Scope(name, start, end, is_type, len(open_ends)))
-        open_ends.append(end)
-    return scopes
-
-
-def _parsed_spans(text: str, language: str) -> list[tuple[str, int, int, bool]]:
-    from ast_grep_py import SgRoot
-
-    functions, types = (kinds.split() for kinds in _KINDS[language])
-    spans = []
-    for node in SgRoot(text, language).root().find_all(any=[{"kind": kind} for kind in functions + types]):
-        if name := _name_of(node):
-            start, end = node.range().start, node.range().end
-            spans.append((name, start.line + 1, end.line + (end.column > 0), node.kind() in types))
-    return spans
-
-
-def _name_of(node: "SgNode") -> str | None:
-    kind = node.kind()
-    if kind.endswith("_specifier") and not node.field("body"):
-        return None  # C's `struct point` only mentions the type
-    if kind in ("arrow_function", "function_expression") and (holder := node.parent()):
-        named = holder.field("name") or holder.field("property") or holder.field("key")
-    elif kind == "impl_item":
-        named = node.field("type")
-    else:
-        named = node.field("name") or node.field("declarator")
-        named = named or next((child for child in node.named_children() if child.kind().endswith("identifier")), None)
-    words = WORD.findall(re.split("[(<]", named.text())[0]) if named else []
-    return words[-1] if words else None
-
-
-def _indented_spans(text: str) -> list[tuple[str, int, int, bool]]:
-    """A definition runs until a line that is indented no further and does not merely open or close its block."""
-    spans: dict[int, tuple[str, int, int, bool]] = {}
-    unfinished: list[tuple[int, int]] = []
-    for number, line in enumerate(text.split("\n", _MOST_LINES)[:_MOST_LINES], 1):
-        if not (code := line.lstrip()) or code.startswith("#"):
-            continue
-        indent = len(line) - len(code)
-        bracket = code[0] in "{})]" or code.rstrip() == "end"
-        while unfinished and unfinished[-1][0] >= indent + bracket:
-            unfinished.pop()
-        if not bracket and not code.rstrip().endswith(";") and (name := defined_name(line)):
-            spans[number] = name, number, number, bool(_TYPE.match(line))
-            unfinished.append((indent, number))
-        for _, start in unfinished:
-            spans[start] = spans[start][0], start, number, spans[start][3]
-    return list(spans.values())
-
-
 async def definitions(snapshot: Snapshot, name: str) -> list[Excerpt]:
     """Best first. A name that no function or type has is looked for as a field, variable or member of an enum."""
-    word, qualifier, matches = await _mentions(snapshot, name)
-    declaration = re.compile(rf"\s*(?:[\w<>\[\]?*&$.]+ +){{0,5}}(?:self\.|this\.|[*&$@])?{word}\b *(?:[:;{{]|=[^=]|,$)")
-    likely = [match for match in matches if defined_name(match.text) == word]
-    likely = likely or [match for match in matches if declaration.match(match.text)]
-    paths = list(dict.fromkeys(match.path for match in likely + matches))[: 3 * _MOST_DEFINITIONS]
-    texts = await snapshot.read_many(paths)
+    # Leaving out calls of a member keeps a common name's definitions within the search's limit.
+    word, qualifier, matches = await _mentions(snapshot, name, r"(?:(?<![.>\w])|(?<=self\.|this\.)|^\s*function \w+\.)")
+    declared = re.compile(rf"\s*+(?:[\w<>\[\]?*&$.]++ +){{0,5}}(?:self\.|this\.|[*&$@])?{word} *(?:[:;{{]|=[^=]|,$)")
+
+    def choose() -> list[Match]:
+        likely = [match for match in matches if defined_name(match.text) == word]
+        return likely or [match for match in matches if declared.match(match.text)]
+
+    likely = await asyncio.to_thread(choose)
+    texts = await snapshot.read_many(list(dict.fromkeys(m.path for m in likely or matches))[: 2 * _MOST_DEFINITIONS])
 
     def collect() -> list[Excerpt]:
         found = []
-        for path in paths:
-            text = texts.get(path) or ""
-            lines, scopes = text.split("\n"), outline(path, text)
-            spans = [(scope.start, scope.end, 0) for scope in scopes if scope.name == word]
-            spans = spans or [(match.line, match.line + 2, 1) for match in likely if match.path == path][:2]
-            for start, end, doubt in spans:
-                owners = {scope.name for scope in scopes if scope.start <= start <= scope.end}
-                owners.update(WORD.findall("".join(lines[start - 1 : start])))
-                shown = [line[:LONGEST_LINE] for line in lines[start - 1 : min(end, start + _LONGEST_DEFINITION - 1)]]
-                excerpt = Excerpt(path, start, start + len(shown) - 1, "\n".join(shown))
-                found.append(((qualifier not in owners, doubt), excerpt))
-        return [excerpt for _, excerpt in sorted(found, key=lambda entry: entry[0])[:_MOST_DEFINITIONS]]
+        for file in (File(path, text) for path, text in texts.items()):
+            spans = [(scope.start, scope.end) for scope in file.scopes if scope.name == word]
+            spans = spans or [(match.line, match.line + 2) for match in likely if match.path == file.path][:2]
+            for start, end in spans[: 8 * _MOST_DEFINITIONS]:
+                if lines := [line[:LONGEST_LINE] for line in file.lines[start - 1 : end][:_LONGEST_DEFINITION]]:
+                    owners = [scope.name for scope in file.scopes if scope.start <= start <= scope.end]
+                    is_meant = qualifier in owners or qualifier in WORD.findall(lines[0].partition(word)[0])
+                    found.append((is_meant, Excerpt(file.path, start, start + len(lines) - 1, "\n".join(lines))))
+        meant = [excerpt for is_meant, excerpt in found if is_meant]
+        return (meant or [excerpt for _, excerpt in found])[:_MOST_DEFINITIONS]
 
     return await asyncio.to_thread(collect)
 
 
 async def references(snapshot: Snapshot, name: str) -> list[Match]:
     """Best first: code before tests and imports, and a few from each file before the rest."""
-    word, _, matches = await _mentions(snapshot, name)
-    seen: dict[str, int] = {}
+    word, _, matches = await _mentions(snapshot, name, r"(?<!\w)")
+    seen = Counter[str]()
 
     def lateness(match: Match) -> int:
-        seen[match.path] = seen.get(match.path, 0) + 1
-        return seen[match.path] // 4 + 2 * is_test(match.path) + 3 * is_import(match.text)
+        seen[match.path] += 1
+        is_aside = is_import(match.text) or not is_code(match.path)
+        return seen[match.path] // 4 + 2 * is_test(match.path) + 3 * is_aside
 
-    def collect() -> list[Match]:
-        return sorted((match for match in matches if defined_name(match.text) != word), key=lateness)
-
-    return (await asyncio.to_thread(collect))[:_MOST_REFERENCES]
+    uses = await asyncio.to_thread(sorted, (m for m in matches if defined_name(m.text) != word), key=lateness)
+    return uses[:_MOST_REFERENCES]
 
 
-async def _mentions(snapshot: Snapshot, name: str) -> tuple[str, str, list[Match]]:
-    """The bare name, what qualified it, and the lines of code that hold it, from the likeliest files first."""
+async def _mentions(snapshot: Snapshot, name: str, guard: str) -> tuple[str, str, list[Match]]:
+    """The bare name, what qualified it, and the lines that hold it after `guard`, from the likeliest files first."""
     words = WORD.findall(re.sub(r"<[^<>]*>|\([^*][^()]*\)\W*$", "", name[:LONGEST_LINE]))
     if not words:
         return "", "", []
-    word, qualifier = words[-1], words[-2] if len(words) > 1 else ""
-    searches = [search_code(snapshot, rf"\b{term}\b" if term.isascii() else term) for term in words[-2:]]
-    *qualified, matches = await asyncio.gather(*searches)
+    word, qualifier = words[-1], "".join(words[-2:-1])
+    matches, qualified = await asyncio.gather(
+        snapshot.search([rf"{guard}{word}(?!\w)"], regex=True, limit=_MOST_HITS),
+        snapshot.search([qualifier], word=True, limit=_MOST_HITS),
+    )
 
     def collect() -> list[Match]:
-        homes = {match.path for found in qualified for match in found if defined_name(match.text) == qualifier}
-        users = {match.path for found in qualified for match in found}
+        homes = {match.path for match in qualified if defined_name(match.text) == qualifier}
+        users = {match.path for match in qualified}
         return sorted(
             (match for match in matches if not is_comment(match.text)),
-            key=lambda m: (m.path not in homes, m.path not in users, not language_of(m.path), is_test(m.path)),
+            key=lambda m: (not is_code(m.path), m.path not in homes, m.path not in users, is_test(m.path)),
         )
 
     return word, qualifier, await asyncio.to_thread(collect)
-
-
-async def search_code(snapshot: Snapshot, pattern: str) -> list[Match]:
-    return await snapshot.search([pattern], regex=True, limit=20_000)

@@ -1,0 +1,238 @@
+"""What a path or a line is, and what a file defines: by ast-grep where it can, and else by the look of each line."""
+
+import re
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from pathlib import PurePosixPath
+from typing import TYPE_CHECKING
+
+from app.source.exempt import Rules, is_data
+
+if TYPE_CHECKING:
+    from ast_grep_py import SgNode
+
+WORD = re.compile(r"[^\W\d]\w*")
+LONGEST_LINE = 300  # longer ones are data or minified
+# The parser holds the interpreter's lock: 1 ms for 10,000 characters of code, and ten times that for a table of data.
+_LARGEST_PARSE = 25_000
+_MOST_LINES = 50_000
+
+_EXTENSIONS = {
+    "bash": "bash bats sh zsh",
+    "c": "c",
+    "cpp": "c++ cc cpp cu cxx h hh hpp hxx",
+    "csharp": "cs",
+    "css": "css",
+    "dart": "dart",
+    "elixir": "ex exs",
+    "go": "go",
+    "haskell": "hs",
+    "hcl": "hcl tf tfvars",
+    "html": "htm html",
+    "java": "java",
+    "javascript": "cjs js jsx mjs",
+    "json": "json",
+    "kotlin": "kt kts",
+    "lua": "lua",
+    "nix": "nix",
+    "php": "php",
+    "python": "py pyi",
+    "ruby": "gemspec rake rb",
+    "rust": "rs",
+    "scala": "sbt sc scala",
+    "solidity": "sol",
+    "swift": "swift",
+    "tsx": "tsx",
+    "typescript": "cts mts ts",
+    "yaml": "yaml yml",
+}
+_LANGUAGES = {f".{extension}": name for name, extensions in _EXTENSIONS.items() for extension in extensions.split()}
+_FAMILIES = {"cpp": "c", ".m": "c", ".mm": "c", "kotlin": "java", "scala": "java"} | dict.fromkeys(
+    ("typescript", "tsx", ".vue", ".svelte"), "javascript"
+)
+
+# The kinds of syntax node that define a function, and those that define a type.
+_SCRIPT = "function_declaration generator_function_declaration method_definition arrow_function function_expression"
+_CLASSES = "class_declaration interface_declaration enum_declaration"
+_TYPED_SCRIPT = _SCRIPT, f"{_CLASSES} abstract_class_declaration type_alias_declaration"
+_KINDS = {
+    "c": ("function_definition", "struct_specifier enum_specifier union_specifier"),
+    "cpp": ("function_definition", "struct_specifier enum_specifier union_specifier class_specifier"),
+    "csharp": (
+        "method_declaration constructor_declaration property_declaration",
+        f"{_CLASSES} struct_declaration record_declaration",
+    ),
+    "go": ("function_declaration method_declaration", "type_spec"),
+    "java": ("method_declaration constructor_declaration", f"{_CLASSES} record_declaration"),
+    "javascript": (_SCRIPT, "class_declaration"),
+    "kotlin": ("function_declaration", "class_declaration object_declaration"),
+    "lua": ("function_declaration", ""),
+    "php": ("function_definition method_declaration", f"{_CLASSES} trait_declaration"),
+    "python": ("function_definition", "class_definition"),
+    "ruby": ("method singleton_method", "class module"),
+    "rust": ("function_item macro_definition", "struct_item enum_item trait_item impl_item"),
+    "scala": ("function_definition", "class_definition object_definition trait_definition"),
+    "solidity": ("function_definition", "contract_declaration"),
+    "swift": ("function_declaration init_declaration", "class_declaration protocol_declaration"),
+    "tsx": _TYPED_SCRIPT,
+    "typescript": _TYPED_SCRIPT,
+}
+
+_TYPES = "class|struct|enum|union|interface|trait|record|object|protocol|module|defmodule|type"
+_STATEMENTS = (
+    "if|else|elif|elseif|for|foreach|while|do|switch|case|catch|match|when|with|using|lock|return|throw|raise|yield|"
+    "await|new|delete|del|not|and|or|in|is|assert|except|go|defer|echo|print|lambda|unless|until|sizeof|func|function"
+)
+_MODIFIERS = (
+    r"(?:(?:pub(?:\([\w ]+\))?|public|private|protected|internal|export|default|static|final|abstract|sealed|partial|"
+    r"async|unsafe|const|extern|override|open|data|inline|suspend|readonly|local|declare|typedef|enum) +)*"
+)
+_DEFINITION = re.compile(
+    rf"\s*+{_MODIFIERS}(?:defp?|fn|func?|function\*?|sub|proc|macro_rules!) +(?:\([^()]*\) *)?&?(?:\w+[.:])?(\w+)"
+    rf"|\s*+{_MODIFIERS}(?:{_TYPES}) +(\w+)(?: *(?:$|[{{(:<=\[])| +(?:extends|implements|struct|interface|func|do)\b)"
+    r"|\s*+# *define +(\w+)"
+    rf"|{_MODIFIERS}(?:const|let|var|val|static) +(\w+) *[:=]"
+    r"|\s*+(?:[a-z]+ +){0,4}([A-Z][A-Z0-9_]+) *(?::[^=]+)?= "
+    r"|\s*+(?:[a-z]+ +){0,3}(\w+) *[:=] *(?:async +)?(?:function\b|\([^()]*\)(?::[^=]+)? *=> *\{)"
+    rf"|\s*+(?!(?:{_STATEMENTS})\b)(?:[A-Za-z_][\w:.]*+(?:<[\w<>\[\],.:?* ]*>)?[\[\]?]*+[ *&]++){{1,6}}"
+    r"(?:\w+::)*(\w+)(?:<[\w, ]*>)?\("
+    rf"|\s*+(?!(?:{_STATEMENTS})\b)(\w+)\([^()'\"]*\)(?:: [^=;]+)? *\{{\s*$"
+)
+_TYPE = re.compile(rf"\s*+{_MODIFIERS}(?:{_TYPES}) +\w++(?![\w *]*[ *]\w+\()")
+_COMMENT = re.compile(r"\s*+(?://|/\*|\*(?:\s|/|$)|#(?:\s|$)|-- |<!--)")
+_MESSAGE = re.compile(r"""\"[^"]*+"|(?<![\w&<])'[^']*+'|\s(?://|#) .*""")
+_IMPORT = re.compile(
+    r"""\s*(?:(?:import|from|using|use|package|namespace|#\s*include) [^(]|(?:\w+ )?"[\w./-]+/[\w.-]+"$)"""
+)
+_PROSE = re.compile(r"(?i:\.(?:mdx?|markdown|rst|adoc|tex|ipynb)|(?:^|/)(?:changelog|changes|license|news|readme))$")
+_TEST = re.compile(r"(?:^|[/._-])(?i:tests?|specs?|testing|testdata|fixtures|mocks?|examples?)[/._-]|[a-z]Tests?[./]")
+
+
+@dataclass(frozen=True, slots=True)
+class Scope:
+    """A named function or type. Lines count from 1 and include `end`."""
+
+    name: str
+    start: int
+    end: int
+    is_type: bool
+    depth: int
+
+
+@dataclass(eq=False)
+class File:
+    """Its properties take time to work out, so read them off the event loop."""
+
+    path: str
+    text: str
+
+    @cached_property
+    def lines(self) -> list[str]:
+        return [line.removesuffix("\r") for line in self.text.removesuffix("\n").split("\n", _MOST_LINES)[:_MOST_LINES]]
+
+    @cached_property
+    def words(self) -> set[str]:
+        return {word for line in self.lines for word in WORD.findall(line[:LONGEST_LINE])}
+
+    @cached_property
+    def scopes(self) -> list[Scope]:
+        """In order of their first lines."""
+        language = language_of(self.path) or ""
+        parses = language in _KINDS and len(self.text) <= _LARGEST_PARSE
+        scopes: list[Scope] = []
+        open_ends: list[int] = []
+        for name, start, end, is_type in _parsed_spans(self.text, language) if parses else _indented_spans(self.lines):
+            while open_ends and open_ends[-1] < end:
+                open_ends.pop()
+            scopes.append(Scope(name, start, end, is_type, len(open_ends)))
+            open_ends.append(end)
+        return scopes
+
+
+def language_of(path: str) -> str | None:
+    """ast-grep's name for the file's language, if it has the grammar."""
+    return _LANGUAGES.get(PurePosixPath(path).suffix.lower())
+
+
+@lru_cache(maxsize=2048)
+def family_of(path: str) -> str:
+    """The same for files whose code can name each other's."""
+    language = language_of(path) or PurePosixPath(path).suffix.lower()
+    return _FAMILIES.get(language, language)
+
+
+@lru_cache(maxsize=2048)
+def is_test(path: str) -> bool:
+    return bool(_TEST.search(path))
+
+
+@lru_cache(maxsize=8192)
+def is_code(path: str) -> bool:
+    """Whether people write the file for a program to read, as opposed to prose, data and other people's code."""
+    is_other = _PROSE.search(path) or (is_data(path) and not language_of(path)) or Rules((), {}).reason(path)
+    return path.isprintable() and not is_other
+
+
+def is_comment(line: str) -> bool:
+    return bool(_COMMENT.match(line))
+
+
+def without_prose(line: str) -> str:
+    """The line without its messages and its closing comment, whose words only look like names."""
+    return _MESSAGE.sub(lambda found: '""' if " " in found[0] else found[0], line[:LONGEST_LINE])
+
+
+def is_import(line: str) -> bool:
+    return bool(_IMPORT.match(line))
+
+
+def defined_name(line: str) -> str | None:
+    """The function, type or constant that the line seems to define, in any usual language."""
+    found = _DEFINITION.match(line) if len(line) <= LONGEST_LINE else None
+    return found[found.lastindex] if found and found.lastindex else None
+
+
+def _parsed_spans(text: str, language: str) -> list[tuple[str, int, int, bool]]:
+    from ast_grep_py import SgRoot
+
+    functions, types = (kinds.split() for kinds in _KINDS[language])
+    spans = []
+    for node in SgRoot(text, language).root().find_all(any=[{"kind": kind} for kind in functions + types]):
+        if name := _name_of(node):
+            start, end = node.range().start, node.range().end
+            spans.append((name, start.line + 1, end.line + (end.column > 0), node.kind() in types))
+    return spans
+
+
+def _name_of(node: "SgNode") -> str | None:
+    kind = node.kind()
+    if kind.endswith("_specifier") and not node.field("body"):
+        return None  # C's `struct point` only mentions the type
+    if kind in ("arrow_function", "function_expression") and (holder := node.parent()):
+        named = holder.field("name") or holder.field("property") or holder.field("key")
+    elif kind == "impl_item":
+        named = node.field("type")
+    else:
+        named = node.field("name") or node.field("declarator")
+        named = named or next((child for child in node.named_children() if child.kind().endswith("identifier")), None)
+    words = WORD.findall(re.split("[(<]", named.text())[0]) if named else []
+    return words[-1] if words else None
+
+
+def _indented_spans(lines: list[str]) -> list[tuple[str, int, int, bool]]:
+    """A definition runs until a line that is indented no further and does not merely open or close its block."""
+    spans: dict[int, tuple[str, int, int, bool]] = {}
+    unfinished: list[tuple[int, int]] = []
+    for number, line in enumerate(lines, 1):
+        if not (code := line.lstrip()) or code.startswith("#"):
+            continue
+        indent = len(line) - len(code)
+        bracket = code[0] in "{})]" or code.rstrip() == "end"
+        while unfinished and unfinished[-1][0] >= indent + bracket:
+            unfinished.pop()
+        if not bracket and not code.rstrip().endswith(";") and (name := defined_name(line)):
+            spans[number] = name, number, number, bool(_TYPE.match(line))
+            unfinished.append((indent, number))
+        for _, start in unfinished:
+            spans[start] = spans[start][0], start, number, spans[start][3]
+    return list(spans.values())
