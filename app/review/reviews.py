@@ -1,13 +1,22 @@
 """What this room works with."""
 
-from dataclasses import dataclass
+import asyncio
+import os
+from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
 from app.engine.loop import Engine
+from app.engine.models import ModelAccess, default_model
+from app.review.ground import Ground
 from app.review.spaces import Space
 from app.source.cache import GitCache
+from app.source.change import Change, load_change
 from app.store.database import Database
+from app.store.settings import Instance
 from app.store.store import Store
+
+
+KEPT_SECONDS = 20
 
 
 class Bases(NamedTuple):
@@ -29,7 +38,33 @@ class Reviews:
     engine: Engine
     cache: GitCache
     host: Host
+    _changes: dict[object, "asyncio.Future[Change]"] = field(default_factory=dict)
 
     @property
     def db(self) -> Database:
         return self.store.db
+
+    async def change(self, space: Space, ground: Ground) -> Change:
+        """Any replica may be asked, whatever its cache holds. Steps and seats that start together share the work."""
+        shas, ignore = [ground.merge_base, ground.head, ground.tip], ground.settings.ignore
+
+        async def load() -> Change:
+            try:
+                await self.host.fetch(space, shas)
+                return await load_change(self.cache.path(space.cache_key), *shas, ignore)
+            except BaseException:
+                self._changes.pop(key, None)
+                raise
+
+        if (key := (space.cache_key, *shas, *ignore)) not in self._changes:
+            self._changes[key] = asyncio.ensure_future(load())
+            asyncio.get_running_loop().call_later(KEPT_SECONDS, self._changes.pop, key, None)
+        return await asyncio.shield(self._changes[key])
+
+
+def model_access(settings: Instance) -> ModelAccess | None:
+    if not (model := settings.model or default_model(os.environ)):
+        return None
+    key = settings.model_api_key.get_secret_value() if settings.model_api_key else None
+    limits = settings.model_timeout_seconds, settings.model_concurrency
+    return ModelAccess(model, settings.model_base_url, key, settings.fallback_model, *limits)

@@ -8,6 +8,7 @@ from contextvars import ContextVar
 from datetime import timedelta
 from typing import Any, ClassVar, TypeVar
 
+import asyncpg
 import pgqueuer
 from pgqueuer.domain.errors import RetryRequested
 from pgqueuer.ports.driver import NotifyCallback
@@ -22,6 +23,9 @@ log = logging.getLogger(__name__)
 NAMESPACE = ContextVar("namespace", default="")
 CURRENT_JOB = ContextVar["Job | None"]("job", default=None)
 LONGEST_BACKOFF_SECONDS = 300
+# The queue has no row-level security. A payload is matched as text, since PostgreSQL's JSON refuses an escaped NUL.
+FAILED = """status = 'failed' AND ($1::bigint IS NULL
+            OR substring(encode(payload, 'escape') FROM '"workspace_id":([0-9]+)')::bigint = $1)"""
 
 
 class Job(BaseModel):
@@ -62,6 +66,22 @@ async def first_time(tx: Tx, kind: str, key: str) -> bool:
             "INSERT INTO receipts (kind, key) VALUES ($1, $2) ON CONFLICT DO NOTHING RETURNING true", kind, key
         )
     )
+
+
+async def failed(tx: Tx, workspace_id: int | None) -> list[asyncpg.Record]:
+    """The latest jobs that have used up their attempts: a workspace's, or with None everyone's."""
+    return await tx.fetch(
+        f"""SELECT id, entrypoint, updated, coalesce((
+                SELECT concat_ws(': ', traceback ->> 'exception_type', traceback ->> 'exception_message')
+                FROM pgqueuer_log WHERE job_id = job.id AND traceback IS NOT NULL ORDER BY id DESC LIMIT 1), '') AS error
+            FROM pgqueuer job WHERE {FAILED} ORDER BY id DESC LIMIT 30""",
+        workspace_id,
+    )
+
+
+async def retry(tx: Tx, workspace_id: int | None, job_id: int) -> None:
+    held = await tx.fetch(f"SELECT id FROM pgqueuer WHERE {FAILED} AND id = $2::bigint", workspace_id, job_id)
+    await pgqueuer.Queries(pgqueuer.AsyncpgDriver(tx)).requeue_jobs([job["id"] for job in held])  # type: ignore[arg-type]
 
 
 def backoff(attempt: int) -> float:
