@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 _MOST_FILES, _MOST_TERMS, _MOST_HITS = 30, 100, 6_000
 _WORTH_AN_EXCERPT, _WORTH_A_POINTER = 2.0, 1.2
 _ENCLOSING_SHARE, _EXCERPT_SHARE = 0.35, 0.7  # how much of the budget may be spent by the end of each section
-_WHOLE_FUNCTION, _WHOLE_DEFINITION, _REACH = 40, 20, 4  # lines
+_WHOLE_FUNCTION, _WHOLE_DEFINITION, _TELLING_LINES = 40, 20, 8  # lines
 _WIDTH = 140
 
 # How a term is searched for. Of a name that the change only calls, just the definition is wanted.
@@ -77,7 +77,7 @@ def _choose(sites: Sequence[Site]) -> tuple[list[Clue], dict[str, str]]:
 
     clues, terms = [], dict[str, str]()
     for clue in sorted(find_clues(sites), key=worth, reverse=True):
-        if len(terms) < _MOST_TERMS and clue.promise >= _WORTH_A_POINTER:
+        if len(terms) < _MOST_TERMS and (clue.promise >= _WORTH_A_POINTER or clue.kind is Kind.OWN_CALL):
             clues.append(clue)
             way = _WAYS.get(clue.kind, _ANYWHERE)
             terms[clue.term] = way if terms.get(clue.term, way) == way else _ANYWHERE
@@ -146,16 +146,20 @@ class _Page:
                 self._block(file, self._telling(file, function, inside), why, _ENCLOSING_SHARE)
 
     def _telling(self, file: File, function: Scope, sites: Sequence[Site]) -> list[int]:
-        """A function's first line, and the nearest of those that share a rare name with its changed lines."""
+        """A function's first line, and those that share the rarest names with its changed lines and lie nearest."""
         names = {word for site in sites for word in site.words if len(word) > 2 and word.lower() not in COMMON}
         holders = defaultdict(list)
         for number, line in enumerate(file.lines[function.start - 1 : function.end], function.start):
-            if number not in self.shown[file.path] and not is_comment(line):
-                for name in names.intersection(WORD.findall(without_prose(line))):
+            if number not in self.shown[file.path] and number not in file.docstrings and not is_comment(line):
+                for name in sorted(names.intersection(WORD.findall(without_prose(line)))):
                     holders[name].append(number)
-        rare = {number for numbers in holders.values() if len(numbers) <= _REACH for number in numbers}
-        nearest = sorted(rare, key=lambda number: (min(abs(number - site.first) for site in sites), number))
-        return sorted({function.start, *nearest[: 2 * _REACH]})
+        worth: defaultdict[int, float] = defaultdict(float)
+        for numbers in holders.values():
+            for number in numbers:
+                distance = min(abs(number - site.first) for site in sites[:50])
+                worth[number] += 1 / math.sqrt(len(numbers)) / (1 + distance / 20)
+        best = sorted(worth, key=lambda number: -worth[number])[:_TELLING_LINES]
+        return sorted({function.start, *(number for number in best if worth[number] > 0.12)})
 
     def add_excerpt(self, file: File, place: Place) -> None:
         line, why = place.match.line, place.why

@@ -40,7 +40,7 @@ COMMON = frozenset(
 _CALL = re.compile(r"(\b(?:self|this|cls|static)(?:\.|->|::))?\b([^\W\d]\w*+)(?:<[\w, ]*>)?\(")
 _WRITE = re.compile(r"(?:\.|->)([^\W\d]\w*+)(?:\[[^\]]*\])? *(?:[-+|&*]?=(?![=>])|\+\+|--)")
 _CONSTANT = re.compile(r"\b[A-Z][A-Z0-9]*+(?:_[A-Z0-9]++)+\b")
-_QUOTED_KEY = re.compile(r"""["']-{0,2}([A-Za-z][A-Za-z0-9]*+(?:[-.:/_]++[A-Za-z0-9]++)+)["']""")
+_QUOTED_KEY = re.compile(r"""["']-{0,2}([A-Za-z][A-Za-z0-9]*+(?:[-.:/_]{1,2}[A-Za-z0-9]++)+)["']""")
 _NAMED_KEY = re.compile(r"[(,] *([A-Z]\w*+(?:\.|::)[A-Z]\w*+) *(?=[,)])")
 
 
@@ -69,11 +69,13 @@ class Site:
 
     @cached_property
     def added(self) -> list[str]:
-        return _code(self.hunk.added_text.split("\n"))
+        lines = zip(self.hunk.added, self.hunk.added_text.split("\n"), strict=False)
+        return _code([line for number, line in lines if number not in self.file.docstrings])
 
     @cached_property
     def removed(self) -> list[str]:
-        return _code(self.hunk.removed_text.split("\n"))
+        in_docstring = {self.first - 1, self.first} <= self.file.docstrings
+        return [] if in_docstring else _code(self.hunk.removed_text.split("\n"))
 
     @cached_property
     def words(self) -> set[str]:
@@ -108,9 +110,10 @@ class Clue:
 
     @cached_property
     def promise(self) -> float:
-        """A call that was there before the edit is less likely to be the fault."""
-        is_old = self.kind in (Kind.CALL, Kind.OWN_CALL) and self.term in self.site.hunk.removed_text
-        return self.kind.value * distinctness(self.term) * (0.6 if is_old else 1)
+        """A name that was called before the edit, or is called all over the file, is less likely to be misused."""
+        is_called = self.kind in (Kind.CALL, Kind.OWN_CALL, Kind.CONSTANT)
+        is_familiar = is_called and (self.term in self.site.hunk.removed_text or self.site.file.words[self.term] > 6)
+        return self.kind.value * distinctness(self.term) * (0.4 if is_familiar else 1)
 
 
 def distinctness(term: str) -> float:
@@ -181,7 +184,7 @@ def _mentions(site: Site, kept: set[str]) -> _Terms:
             yield from ((kind, term, line) for term in pattern.findall(line) if term not in site.hunk.removed_text)
     for line in site.removed:
         for key in _QUOTED_KEY.findall(line):
-            if not kept.issuperset(WORD.findall(key)):
+            if not kept.issuperset(words := WORD.findall(key)) and not all(map(site.file.words.get, words)):
                 yield Kind.DROPPED_KEY, key, line
 
 

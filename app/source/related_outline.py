@@ -1,6 +1,7 @@
 """What a path or a line is, and what a file defines: by ast-grep where it can, and else by the look of each line."""
 
 import re
+from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from pathlib import PurePosixPath
@@ -87,6 +88,7 @@ _MODIFIERS = (
     r"(?:(?:pub(?:\([\w ]+\))?|public|private|protected|internal|export|default|static|final|abstract|sealed|partial|"
     r"async|unsafe|const|extern|override|open|data|inline|suspend|readonly|local|declare|typedef|enum) +)*"
 )
+_GENERIC = r"<(?:[^<>()=]|<(?:[^<>()=]|<[^<>()=]*+>)*+>)*+>"  # it cannot backtrack
 _DEFINITION = re.compile(
     rf"\s*+{_MODIFIERS}(?:defp?|fn|func?|function\*?|sub|proc|macro_rules!) +(?:\([^()]*\) *)?&?(?:\w+[.:])?(\w+)"
     rf"|\s*+{_MODIFIERS}(?:{_TYPES}) +(\w+)(?: *(?:$|[{{(:<=\[])| +(?:extends|implements|struct|interface|func|do)\b)"
@@ -94,13 +96,13 @@ _DEFINITION = re.compile(
     rf"|{_MODIFIERS}(?:const|let|var|val|static) +(\w+) *[:=]"
     r"|\s*+(?:[a-z]+ +){0,4}([A-Z][A-Z0-9_]+) *(?::[^=]+)?= "
     r"|\s*+(?:[a-z]+ +){0,3}(\w+) *[:=] *(?:async +)?(?:function\b|\([^()]*\)(?::[^=]+)? *=> *\{)"
-    rf"|\s*+(?!(?:{_STATEMENTS})\b)(?:[A-Za-z_][\w:.]*+(?:<[\w<>\[\],.:?* ]*>)?[\[\]?]*+[ *&]++){{1,6}}"
+    rf"|\s*+(?!(?:{_STATEMENTS})\b)(?:[A-Za-z_][\w:.]*+(?:{_GENERIC})?[\[\]?]*+[ *&]++){{1,6}}"
     r"(?:\w+::)*(\w+)(?:<[\w, ]*>)?\("
     rf"|\s*+(?!(?:{_STATEMENTS})\b)(\w+)\([^()'\"]*\)(?:: [^=;]+)? *\{{\s*$"
 )
 _TYPE = re.compile(rf"\s*+{_MODIFIERS}(?:{_TYPES}) +\w++(?![\w *]*[ *]\w+\()")
-_COMMENT = re.compile(r"\s*+(?://|/\*|\*(?:\s|/|$)|#(?:\s|$)|-- |<!--)")
-_MESSAGE = re.compile(r"""\"[^"]*+"|(?<![\w&<])'[^']*+'|\s(?://|#) .*""")
+_COMMENT = re.compile(r"\s*+(?://|/\*|\*(?:\s|/|$)|#(?:[\s:]|$)|-- |<!--)")
+_MESSAGE = re.compile(r"""\"[^"]*+"|(?<![\w&<])'[^']*+'|\s(?://|#) .*|`[\w.()]++`""")
 _IMPORT = re.compile(
     r"""\s*(?:(?:import|from|using|use|package|namespace|#\s*include) [^(]|(?:\w+ )?"[\w./-]+/[\w.-]+"$)"""
 )
@@ -131,8 +133,19 @@ class File:
         return [line.removesuffix("\r") for line in self.text.removesuffix("\n").split("\n", _MOST_LINES)[:_MOST_LINES]]
 
     @cached_property
-    def words(self) -> set[str]:
-        return {word for line in self.lines for word in WORD.findall(line[:LONGEST_LINE])}
+    def words(self) -> Counter[str]:
+        return Counter(word for line in self.lines for word in WORD.findall(line[:LONGEST_LINE]))
+
+    @cached_property
+    def docstrings(self) -> set[int]:
+        """The numbers of the lines in strings that open with three quotes at the start of a line."""
+        numbers, is_open, is_doc = set(), False, False
+        for number, line in enumerate(self.lines, 1):
+            is_doc = is_doc if is_open else line.lstrip().startswith(('"""', 'r"""'))
+            is_open ^= line.count('"""') % 2 == 1
+            if is_doc:
+                numbers.add(number)
+        return numbers
 
     @cached_property
     def scopes(self) -> list[Scope]:
@@ -179,7 +192,7 @@ def is_comment(line: str) -> bool:
 
 def without_prose(line: str) -> str:
     """The line without its messages and its closing comment, whose words only look like names."""
-    return _MESSAGE.sub(lambda found: '""' if " " in found[0] else found[0], line[:LONGEST_LINE])
+    return _MESSAGE.sub(lambda found: '""' if " " in found[0] or "`" in found[0] else found[0], line[:LONGEST_LINE])
 
 
 def is_import(line: str) -> bool:

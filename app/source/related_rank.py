@@ -122,19 +122,23 @@ class _Trail:
             use = rf"[.>]{name}\b(?!\()"
         elif is_function and not is_gone and (rivals or distinctness(self.name) < 0.8 or name == clue.site.owner):
             use = rf"\b{name}\("
-        files = len({match.path for match in self.matches if not is_test(match.path)})
-        weight = clue.promise / (1 + (0.1 if is_gone else 0.25) * math.log2(max(files, 1)))
+        definitions, topic = set(self.definitions), syllables(" ".join(clue.site.words))
+        uses = [
+            match
+            for match in self.matches
+            if match not in definitions and match.path not in rivals and (is_gone or not is_import(match.text))
+            if re.search(use, without_prose(match.text))
+        ]
+        files = len({self.path} | {match.path for match in uses if not is_test(match.path)})
+        weight = clue.promise / (1 + (0.1 if is_gone else 0.25) * math.log2(files))
         weight /= (1 + len(rivals)) ** (1.5 if clue.kind is Kind.REMOVED else 0.5)
-        topic, definitions = syllables(" ".join(clue.site.words)), set(self.definitions)
-        for match in self.matches:
-            is_noise = match in definitions or match.path in rivals or (is_import(match.text) and not is_gone)
-            if not is_noise and re.search(use, without_prose(match.text)):
-                theirs = syllables(match.text)
-                score = weight * self._closeness(match) * (0.7 + 0.6 * len(theirs & topic) / (len(theirs) + 1))
-                if is_test(match.path) and is_function and clue.kind is not Kind.REMOVED:
-                    yield Place(min(1.4 * score, _COVERAGE), match, f"tests `{self.name}`")
-                else:
-                    yield Place(score, match, why)
+        for match in uses:
+            theirs = syllables(match.text)
+            score = weight * self._closeness(match) * (0.7 + 0.6 * len(theirs & topic) / (len(theirs) + 1))
+            if is_test(match.path) and is_function and clue.kind is not Kind.REMOVED:
+                yield Place(min(1.5 * score, _COVERAGE), match, f"tests `{self.name}`")
+            else:
+                yield Place(score, match, why)
 
     def _called(self, why: str) -> Iterator[Place]:
         """One in the caller's own file settles which is meant. Otherwise the doubt is shared among them."""
@@ -175,7 +179,7 @@ class _Trail:
         """A name that could mean two things is trusted only between files that seem to know each other."""
         there = PurePosixPath(match.path)
         names = there.stem, there.stem.title().replace("_", "")
-        is_known = match.path in self.owner_users or not self.clue.site.file.words.isdisjoint(names)
+        is_known = match.path in self.owner_users or any(map(self.clue.site.file.words.get, names))
         near = _nearness(self.clue, match)
         is_doubtful |= distinctness(self.name) < 0.8 or len(self.homes) > 1 or self.clue.kind is Kind.FIELD
         if match.path == self.path or is_known or not is_doubtful:

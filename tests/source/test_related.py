@@ -184,3 +184,13 @@ async def test_a_search_that_runs_out_of_time_leaves_the_enclosing_function(rela
 @given(st.integers(0, 10**9), st.integers(0, 10**9))
 def test_the_budget_grows_with_the_diff_up_to_a_ceiling(size, more):
     assert 0 < budget_for(size) <= budget_for(size + more) <= 14_000
+
+
+async def test_rewording_a_docstring_is_no_change_to_its_function(related):
+    till = SHOP["shop/till.py"].replace("    rate", '    """Adds up.\n\n    Fast.\n    """\n    rate')
+    assert await related({**SHOP, "shop/till.py": till}, ("shop/till.py", "Fast.", "Before apply_tax(total).")) == ""
+
+
+async def test_a_key_that_its_file_still_holds_is_not_called_dropped(related):
+    files = {"a.json": '[\n{"most_coins": 1},\n' + "{},\n" * 9 + '{"most_coins": 2}\n]\n'}
+    assert await related(files, ("a.json", '{"most_coins": 1},\n', "")) == ""

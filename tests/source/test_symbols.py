@@ -114,3 +114,8 @@ def test_scopes_of_any_text_are_in_order_and_within_the_file(path, lines):
     file = File(path, "\n".join(lines))
     assert all(1 <= scope.start <= scope.end <= len(file.lines) for scope in file.scopes)
     assert [scope.start for scope in file.scopes] == sorted(scope.start for scope in file.scopes)
+
+
+def test_a_line_of_many_generic_types_is_judged_without_backtracking():
+    assert all(defined_name("a<b> " * count) is None for count in range(40, 61))
+    assert defined_name("static Map<String, List<Set<Sum>>> settle(int sum) {") == "settle"
