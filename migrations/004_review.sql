@@ -30,7 +30,6 @@ CREATE TABLE review_spaces (
     id bigserial PRIMARY KEY,
     workspace_id bigint NOT NULL DEFAULT current_workspace() REFERENCES workspaces ON DELETE CASCADE,
     paused_by text,
-    published boolean NOT NULL DEFAULT false,
     -- The head and base that pipelines were last told of: null before the first time, empty after a close.
     announced text,
     created_at timestamptz NOT NULL DEFAULT now()
@@ -49,6 +48,7 @@ CREATE TABLE review_space_associations (
     body text NOT NULL,
     author text NOT NULL,
     outside boolean NOT NULL,
+    published boolean NOT NULL,
     state text NOT NULL CHECK (state IN ('open', 'closed', 'merged')),
     draft boolean NOT NULL,
     labels text[] NOT NULL,
@@ -56,8 +56,9 @@ CREATE TABLE review_space_associations (
     head_sha text NOT NULL,
     base_ref text NOT NULL,
     base_sha text NOT NULL,
-    commits integer NOT NULL,
     updated_at timestamptz NOT NULL,
+    -- By GitHub's clock, a time by which this head had arrived.
+    head_seen_at timestamptz NOT NULL,
     -- Drawn before the pull request was read, so that a slower, older reading cannot replace a newer one.
     ticket bigint NOT NULL,
     UNIQUE (workspace_id, repository_id, number),
@@ -82,8 +83,8 @@ CREATE TABLE rounds (
     ground jsonb,
     ledger jsonb,
     duties jsonb NOT NULL DEFAULT '[]',
-    problems text[] NOT NULL DEFAULT '{}',
-    gaps jsonb,
+    note text NOT NULL DEFAULT '',
+    gaps jsonb NOT NULL DEFAULT '[]',
     verdict text CHECK (verdict IN ('block', 'incomplete', 'hold', 'ship')),
     conclusion text,
     override jsonb,
@@ -160,6 +161,7 @@ CREATE TABLE review_nodes (
     ruling jsonb,
     judged text NOT NULL,
     posted_in bigint,
+    threaded boolean NOT NULL,
     outcome text CHECK (outcome IN ('fixed', 'dismissed', 'ignored')),
     reactions jsonb NOT NULL DEFAULT '{}',
     created_at timestamptz NOT NULL DEFAULT now(),

@@ -12,6 +12,7 @@ from hypothesis import settings
 from app.store.cluster import Cluster
 from app.store.database import Database
 from app.store.migrate import migrate
+from tests.story import telling
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
@@ -79,3 +80,20 @@ async def db(database_url):
         await tx.execute("INSERT INTO workspaces (id, account) VALUES (1, 'acme'), (2, 'other')")
     yield db
     await db.close()
+
+
+@pytest.fixture
+def wire():
+    return "openai-chat"
+
+
+@pytest.fixture
+async def unstarted(database_url, tmp_path, monkeypatch, wire):
+    async with telling(database_url, tmp_path, monkeypatch, wire) as story:
+        yield story
+
+
+@pytest.fixture
+async def story(unstarted):
+    await unstarted.start()
+    return unstarted

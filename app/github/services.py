@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from app.github.client import GitHub
+from app.github.host import GitHubHost
 from app.review.reviews import Reviews
 from app.store.database import Database
 from app.store.store import Store
@@ -12,6 +13,7 @@ from app.store.store import Store
 class Services:
     store: Store
     github: GitHub
+    host: GitHubHost
     reviews: Reviews
 
     @property

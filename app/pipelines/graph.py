@@ -116,7 +116,7 @@ class Graph(Strict):
 
 
 def next_moves(graph: Graph, ended: dict[str, tuple[str, Any]]) -> dict[str, Literal["running", "skipped"]]:
-    """`ended` has the status and output of each step begun. A node runs once all its inputs are in, if any led to it."""
+    """`ended` has the status and output of each step begun. A node runs once its inputs are in, if any led to it."""
     moves: dict[str, Literal["running", "skipped"]] = {}
     steps = dict(ended)
     while True:

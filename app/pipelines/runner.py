@@ -36,12 +36,13 @@ class Runner:
             except Suspended:
                 async with self.db.workspace(job.workspace_id) as tx:
                     if await runs.suspend(tx, job):
-                        return
+                        return None
             except Refused as error:
-                return await self.give_up(job, error)
+                await self.give_up(job, error)
             else:
                 async with self.db.workspace(job.workspace_id) as tx:
-                    return await runs.end_step(tx, job, output)
+                    await runs.end_step(tx, job, output)
+                return
 
     async def give_up(self, job: RunStep, error: Exception) -> None:
         async with self.db.workspace(job.workspace_id) as tx:

@@ -52,9 +52,9 @@ class Run(BaseModel):
         outputs: dict[str, list[Any]] = {}
         upstream = self.graph.upstream(node_id)
         for node in self.graph.nodes:
-            if node.id in upstream and (step := self.steps.get(node.id)) and step.status == "done":
-                if key := getattr(node, "output_key", None):
-                    outputs.setdefault(key, []).append(step.output)
+            step, key = self.steps.get(node.id), getattr(node, "output_key", None)
+            if key and node.id in upstream and step and step.status == "done":
+                outputs.setdefault(key, []).append(step.output)
         return self.payload | {key: found[0] if len(found) == 1 else found for key, found in outputs.items()}
 
 

@@ -12,9 +12,8 @@ from app.review.spaces import Space
 from app.source.cache import GitCache
 from app.source.change import Change, load_change
 from app.store.database import Database
-from app.store.settings import Instance
+from app.store.settings import Boot, Instance
 from app.store.store import Store
-
 
 KEPT_SECONDS = 20
 
@@ -46,11 +45,11 @@ class Reviews:
 
     async def change(self, space: Space, ground: Ground) -> Change:
         """Any replica may be asked, whatever its cache holds. Steps and seats that start together share the work."""
-        shas, ignore = [ground.merge_base, ground.head, ground.tip], ground.settings.ignore
+        shas, ignore = (ground.merge_base, ground.head, ground.tip), ground.settings.ignore
 
         async def load() -> Change:
             try:
-                await self.host.fetch(space, shas)
+                await self.host.fetch(space, list(shas))
                 return await load_change(self.cache.path(space.cache_key), *shas, ignore)
             except BaseException:
                 self._changes.pop(key, None)
@@ -60,6 +59,10 @@ class Reviews:
             self._changes[key] = asyncio.ensure_future(load())
             asyncio.get_running_loop().call_later(KEPT_SECONDS, self._changes.pop, key, None)
         return await asyncio.shield(self._changes[key])
+
+
+def git_cache(boot: Boot) -> GitCache:
+    return GitCache(boot.data_dir / "git", boot.git_cache_megabytes * 2**20)
 
 
 def model_access(settings: Instance) -> ModelAccess | None:

@@ -60,7 +60,7 @@ async def capture(cache: GitCache, directory: Path, base: str | None = None) -> 
     if not (merge_base := await _git(root, "merge-base", base_sha, tip, optional=True)):
         raise SourceError(f"This branch shares no history with {base_ref}. In a shallow clone, fetch with --unshallow.")
     await cache.trim()
-    key = f"local/{hashlib.sha256(os.fsencode(root)).hexdigest()[:16]}"
+    key = f"local/{int.from_bytes(hashlib.sha256(os.fsencode(root)).digest()[:6])}"
     head_sha, branch, author, log = await asyncio.gather(
         _commit_work(cache, key, root, tip),
         _git(root, "branch", "--show-current"),

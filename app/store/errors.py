@@ -1,6 +1,9 @@
 """Errors whose message is written for the person who can mend the cause."""
 
-from pydantic import ValidationError
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from pydantic import ValidationError
 
 
 class Refused(Exception):
@@ -15,6 +18,6 @@ class Unavailable(Exception):
     """There is no database just now."""
 
 
-def causes(error: ValidationError) -> dict[str, str]:
+def causes(error: "ValidationError") -> dict[str, str]:
     """Each fault by the dotted name of its field. The rejected value is left out, since it may be a secret."""
     return {".".join(map(str, e["loc"])): e["msg"].removeprefix("Value error, ") for e in error.errors()}

@@ -48,14 +48,14 @@ async def put(tx: Tx, repository_id: int, lane: str, write: BaseModel) -> int:
 async def claim(tx: Tx, lane: str) -> Write | None:
     """Leases the lane's oldest pending write. The holder must not touch the outside once its lease is over."""
     head = await tx.fetchrow(
-        """SELECT id, leased_until > clock_timestamp() AS leased FROM outbox
+        """SELECT id, extract(epoch FROM leased_until - clock_timestamp())::float AS leased FROM outbox
            WHERE lane = $1 AND status = 'pending' ORDER BY id LIMIT 1 FOR UPDATE""",
         lane,
     )
     if head is None:
         return None
-    if head["leased"]:
-        raise Later(0.5)
+    if head["leased"] > 0:  # its holder goes on down the lane, unless it has died
+        raise Later(head["leased"])
     row = await tx.fetchrow(
         """UPDATE outbox SET attempts = attempts + 1, leased_until = clock_timestamp() + make_interval(secs => $2)
            WHERE id = $1 RETURNING id, workspace_id, repository_id, lane, kind, payload, marker, attempts""",

@@ -32,7 +32,7 @@ class Job(BaseModel):
     """The class's name is the queue's entrypoint, and is stored with each waiting job."""
 
     priority: ClassVar[int] = 0
-    attempts: ClassVar[int] = 7
+    attempts: ClassVar[int] = 8
     at_once: ClassVar[int] = 0  # across all replicas; 0 is unlimited
 
 
@@ -41,6 +41,10 @@ J = TypeVar("J", bound=Job)
 
 class Superseded(Exception):
     """Another worker holds the same job and has got further."""
+
+
+class Obsolete(Exception):
+    """What the job was for is over."""
 
 
 class Later(Exception):
@@ -73,7 +77,8 @@ async def failed(tx: Tx, workspace_id: int | None) -> list[asyncpg.Record]:
     return await tx.fetch(
         f"""SELECT id, entrypoint, updated, coalesce((
                 SELECT concat_ws(': ', traceback ->> 'exception_type', traceback ->> 'exception_message')
-                FROM pgqueuer_log WHERE job_id = job.id AND traceback IS NOT NULL ORDER BY id DESC LIMIT 1), '') AS error
+                FROM pgqueuer_log WHERE job_id = job.id AND traceback IS NOT NULL ORDER BY id DESC LIMIT 1
+            ), '') AS error
             FROM pgqueuer job WHERE {FAILED} ORDER BY id DESC LIMIT 30""",
         workspace_id,
     )
@@ -82,6 +87,12 @@ async def failed(tx: Tx, workspace_id: int | None) -> list[asyncpg.Record]:
 async def retry(tx: Tx, workspace_id: int | None, job_id: int) -> None:
     held = await tx.fetch(f"SELECT id FROM pgqueuer WHERE {FAILED} AND id = $2::bigint", workspace_id, job_id)
     await pgqueuer.Queries(pgqueuer.AsyncpgDriver(tx)).requeue_jobs([job["id"] for job in held])  # type: ignore[arg-type]
+
+
+async def drop_namespace(tx: Tx) -> None:
+    """Deletes the jobs that only this process would have taken."""
+    if namespace := NAMESPACE.get():
+        await tx.execute("DELETE FROM pgqueuer WHERE right(entrypoint, length($1)) = $1", namespace)
 
 
 def backoff(attempt: int) -> float:
@@ -108,8 +119,8 @@ class Worker:
             CURRENT_JOB.set(job)
             try:
                 await self._interruptibly(handler(job))
-            except Superseded:
-                log.info("Another worker has this job")
+            except Obsolete:
+                pass
             except Exception as error:
                 if (wait := self._wait_after(error, queued.attempts, kind.attempts)) is not None:
                     raise RetryRequested(timedelta(seconds=wait), str(error)) from None
@@ -145,6 +156,8 @@ class Worker:
     def _wait_after(self, error: Exception, attempt: int, attempts: int) -> float | None:
         if isinstance(error, Later):
             return error.seconds
+        if isinstance(error, Superseded):
+            return 60  # not deleted, in case the other worker dies; if it finishes, it deletes the job
         if isinstance(error, Refused):
             return None
         if (wait := self._patience(error)) is not None:

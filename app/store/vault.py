@@ -29,7 +29,7 @@ def key_from(file: Path) -> str:
 class Vault:
     def __init__(self, key: str | None) -> None:
         try:
-            self._fernet = Fernet(key) if key else None
+            self._fernet = Fernet(key.translate(str.maketrans("+/", "-_"))) if key else None
         except ValueError:
             raise Misconfigured("The master key must be 32 bytes in base64: try `openssl rand -base64 32`.") from None
 

@@ -1,0 +1,95 @@
+"""The two ports. Health is answered here, with or without a database; the rest goes to a way in."""
+
+import asyncio
+import contextlib
+import importlib
+import socket
+from collections.abc import AsyncIterator
+from typing import Any
+
+import uvicorn
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import PlainTextResponse
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from app.github import webhooks
+from app.github.services import Services
+from app.store.errors import Misconfigured
+from app.store.settings import Boot, host_and_port
+
+
+class Front:
+    def __init__(self) -> None:
+        self.services: Services | None = None
+        self.ready = False
+        self.why_not_ready = "Quorum is starting."
+        self.urls: dict[str, str] = {}
+        self._apps: dict[str, ASGIApp] = {}
+
+    async def gateway(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if self.services and (scope["method"], scope["path"]) == ("POST", "/webhooks/github"):
+            with contextlib.suppress(ClientDisconnect):
+                response = await webhooks.receive(self.services.store, Request(scope, receive))
+                await response(scope, receive, send)
+        else:
+            await (self._health(scope) or await self._app("app.web.apps", "gateway"))(scope, receive, send)
+
+    async def console(self, scope: Scope, receive: Receive, send: Send) -> None:
+        await (self._health(scope) or await self._app("app.web.apps", "console"))(scope, receive, send)
+
+    def _health(self, scope: Scope) -> ASGIApp | None:
+        if scope["path"] == "/healthz":
+            return PlainTextResponse("ok\n")
+        if self.services is None or (scope["path"] == "/readyz" and not self.ready):
+            return PlainTextResponse(f"Not ready: {self.why_not_ready}\n", 503)
+        if not self.services.db.reachable:
+            return PlainTextResponse("Not ready: the database is out of reach.\n", 503)
+        return PlainTextResponse("ready\n") if scope["path"] == "/readyz" else None
+
+    async def _app(self, module: str, name: str) -> ASGIApp:
+        """Imported on first use, so that a replica that only reviews does not carry it."""
+        if name not in self._apps:
+            imported = await asyncio.to_thread(importlib.import_module, module)
+            self._apps.setdefault(name, getattr(imported, name)(self.services))
+        return self._apps[name]
+
+
+class _Server(uvicorn.Server):
+    def capture_signals(self) -> Any:
+        return contextlib.nullcontext()
+
+
+@contextlib.asynccontextmanager
+async def listening(front: Front, boot: Boot) -> AsyncIterator[None]:
+    servers: dict[_Server, asyncio.Task[None]] = {}
+    try:
+        for name, variable, address in ("gateway", "GATEWAY", boot.gateway_addr), ("console", "ADMIN", boot.admin_addr):
+            host, port = host_and_port(address)
+            try:
+                listener = socket.create_server(
+                    (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET, backlog=2048
+                )
+            except OSError as error:
+                raise Misconfigured(
+                    f"Cannot listen on {address} ({error.strerror}). Set QUORUM_{variable}_ADDR."
+                ) from None
+            listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            shown = {"0.0.0.0": "127.0.0.1", "::": "[::1]"}.get(host, f"[{host}]" if ":" in host else host)
+            front.urls[name] = f"http://{shown}:{listener.getsockname()[1]}"
+            config = uvicorn.Config(
+                getattr(front, name),
+                interface="asgi3",
+                log_config=None,
+                access_log=False,
+                lifespan="off",
+                ws="none",
+                server_header=False,
+                timeout_graceful_shutdown=1,
+            )
+            server = _Server(config)
+            servers[server] = asyncio.create_task(server.serve([listener]))
+        yield
+    finally:
+        for server in servers:
+            server.should_exit = True
+        await asyncio.gather(*servers.values())

@@ -1,0 +1,76 @@
+"""Brings a pull request's commits from GitHub into the git cache."""
+
+import asyncio
+import contextlib
+from dataclasses import dataclass
+from urllib.parse import quote
+
+from pydantic import BaseModel
+
+from app.github.client import GitHub, GitHubError
+from app.review.reviews import Bases
+from app.review.spaces import Space
+from app.source.cache import GitCache, Remote
+from app.source.git import SourceError
+from app.store.store import Store
+
+
+class Where(BaseModel):
+    """A repository as one installation reaches it."""
+
+    installation_id: int
+    repository_id: int
+    owner: str
+    name: str
+
+    @classmethod
+    def of(cls, space: Space) -> "Where":
+        return cls(
+            installation_id=space.workspace_id, repository_id=space.repository_id, owner=space.owner, name=space.name
+        )
+
+    @property
+    def slug(self) -> str:
+        return f"{quote(self.owner, safe='')}/{quote(self.name, safe='')}"
+
+    @property
+    def path(self) -> str:
+        return f"/repos/{self.slug}"
+
+
+@dataclass(frozen=True)
+class GitHubHost:
+    store: Store
+    github: GitHub
+    cache: GitCache
+
+    async def provision(self, space: Space, base_ref: str, head_sha: str) -> Bases:
+        where = Where.of(space)
+        # A shallow copy cannot find a merge base. The changed files come only with the first page, and are not wanted.
+        path = f"{where.path}/compare/{quote(base_ref)}...{head_sha}"
+        compared, _ = await asyncio.gather(
+            self.github.installation(where.installation_id).get(path, per_page=1, page=2),
+            self.prefetch(where, [head_sha, space.base_sha]),
+        )
+        bases = Bases(compared["merge_base_commit"]["sha"], compared["base_commit"]["sha"])
+        await self._fetch(where, [head_sha, *bases])
+        return bases
+
+    async def fetch(self, space: Space, shas: list[str]) -> None:
+        await self._fetch(Where.of(space), shas)
+
+    async def prefetch(self, where: Where, shas: list[str]) -> None:
+        """Fetches what will most likely be needed. If that fails, the fetch that is needed will say why."""
+        with contextlib.suppress(GitHubError):
+            await self._fetch(where, shas)
+
+    async def _fetch(self, where: Where, shas: list[str]) -> None:
+        async def remote() -> Remote:
+            token = await self.github.read_token(where.installation_id, where.repository_id)
+            return Remote(f"{self.store.settings.github_url}/{where.slug}.git", token)
+
+        try:
+            await self.cache.fetch(f"{where.installation_id}/{where.repository_id}", remote, shas)
+        except SourceError as error:
+            self.github.forget(where.installation_id)  # the token may be what failed
+            raise GitHubError(str(error), 502) from None

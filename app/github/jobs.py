@@ -1,0 +1,23 @@
+"""The jobs that this room takes from the queue."""
+
+from functools import partial
+
+from app.github import closing, commands, delivery, reruns, sync
+from app.github.client import GitHubError
+from app.github.services import Services
+from app.review.lifecycle import SpaceClosed
+from app.store.outbox import Deliver
+from app.store.queue import Worker
+
+
+def register(worker: Worker, services: Services) -> None:
+    worker.handle(sync.Sync, partial(sync.sync, services))
+    worker.handle(commands.Obey, partial(commands.obey, services))
+    worker.handle(reruns.Rerun, partial(reruns.rerun, services))
+    worker.handle(Deliver, partial(delivery.deliver, services))
+    worker.handle(SpaceClosed, partial(closing.space_closed, services))
+
+
+def patience(error: Exception) -> float | None:
+    """A rate limit is waited out, however long it lasts."""
+    return error.retry_after if isinstance(error, GitHubError) else None

@@ -1,0 +1,53 @@
+"""One outbox write on its way to GitHub."""
+
+from collections.abc import AsyncIterator
+from dataclasses import dataclass
+from typing import Any
+
+from app.github.client import Api
+from app.github.host import Where
+from app.github.markers import mark_of
+from app.github.services import Services
+from app.store import outbox
+from app.store.outbox import Write
+from app.store.queue import Obsolete
+
+
+@dataclass(frozen=True)
+class Sending:
+    """Paths are below the repository's."""
+
+    services: Services
+    write: Write
+    where: Where
+
+    @property
+    def api(self) -> Api:
+        return self.services.github.installation(self.where.installation_id)
+
+    def pages(self, path: str, key: str | None = None, **query: Any) -> AsyncIterator[Any]:
+        return self.api.pages(self.where.path + path, key=key, **query)
+
+    async def post(self, path: str, data: dict[str, Any]) -> Any:
+        await self._renew()
+        return await self.api.post(self.where.path + path, data)
+
+    async def patch(self, path: str, data: dict[str, Any]) -> Any:
+        await self._renew()
+        return await self.api.patch(self.where.path + path, data)
+
+    async def arrived_in(self, path: str) -> bool:
+        """After an unclear answer, whether GitHub has this write after all."""
+        if self.write.maybe_sent:
+            slug = (await self.services.github.identity()).slug
+            async for comment in self.pages(path):
+                if mark_of(comment, slug) == str(self.write.marker):
+                    return True
+        return False
+
+    async def _renew(self) -> None:
+        """Nothing is written without a lease that outlasts the call, so two workers never send at once."""
+        await self.services.github.permissions(self.where.installation_id)  # a slow token must not eat the lease
+        async with self.services.db.workspace(self.write.workspace_id) as tx:
+            if not await outbox.settle(tx, self.write, "pending", wait=outbox.LEASE_SECONDS):
+                raise Obsolete

@@ -1,0 +1,125 @@
+"""Ties a quote to its lines, and keeps a finding on them from one head to the next."""
+
+import asyncio
+import textwrap
+from collections.abc import Sequence
+from difflib import get_close_matches
+from pathlib import PurePosixPath
+
+from app.engine.tools import ToolError
+from app.review.nodes import Place, ReviewNode
+from app.review.wording import to_model
+from app.source.change import Change
+from app.source.checks import parses
+from app.source.git import SourceError
+from app.source.quotes import locate
+from app.source.secrets import MASK, mask
+from app.source.snapshot import Snapshot
+
+COMPARED_LINES = 5000
+
+
+async def read(change: Change, path: str, side: str) -> tuple[str, str]:
+    """A file's path on one side of the change, and its text. Raises ToolError."""
+    snapshot = Snapshot(change.git_dir, change.head if side == "head" else change.base)
+    path = path if path in change.by_path else path.strip().removeprefix("./").lstrip("/")
+    if file := change.by_path.get(path):
+        path = file.path if side == "head" else file.old_path or file.path
+    try:
+        if (text := await snapshot.read(path)) is not None:
+            return path, text
+    except SourceError as error:
+        raise ToolError(str(error)) from None
+    name = PurePosixPath(path).name.lower()
+    near = [known for known in await snapshot.paths() if known.lower().rpartition("/")[2] == name]
+    raise ToolError(to_model("no_file", path=path, side=side, near=near[:3]))
+
+
+async def find(change: Change, path: str, quote: str, side: str | None, hint: int | None) -> tuple[Place, str, str]:
+    """The quote's place, its side, and the file's text. The other side of a changed file is tried too."""
+    faults = []
+    for tried in ("base", "head") if side == "base" else ("head", "base") if path in change.by_path else ("head",):
+        try:
+            name, text = await read(change, path, tried)
+        except ToolError as error:
+            faults.append(error)
+            continue
+        if lines := await asyncio.to_thread(locate, text, quote, hint, _changed(change, name, tried)):
+            return _place(name, change.head if tried == "head" else change.base, text, *lines), tried, text
+        near = await asyncio.to_thread(_nearest, quote, text.split("\n")[:COMPARED_LINES], 0.6)
+        faults.insert(0, ToolError(to_model("no_quote", path=name, near=near)))
+    raise faults[0]
+
+
+def fitted(suggestion: str, quote: str, place: Place, text: str) -> str | None:
+    """The suggestion, indented as the code is, if it differs from the code, replaces whole lines and still parses."""
+    suggestion = suggestion.replace("\r\n", "\n").strip("\n")
+    if locate(quote, place.code) is None or MASK in place.code + suggestion or mask(suggestion) != suggestion:
+        return None
+    indent = place.code[: len(place.code) - len(place.code.lstrip(" \t"))]
+    first, _, rest = suggestion.partition("\n")
+    if first and indent and not first[0].isspace() and not quote.lstrip("\n").startswith(indent):
+        rest_is_placed = all(line.startswith(indent) for line in rest.split("\n") if line.strip())
+        suggestion = indent + suggestion if rest_is_placed else textwrap.indent(suggestion, indent)
+    lines = text.split("\n")
+    lines[place.start - 1 : place.end] = [suggestion] if suggestion else []
+    broken = parses(place.path, "\n".join(lines)) is False
+    return None if broken or suggestion.rstrip() == place.code.rstrip() else suggestion
+
+
+async def follow(change: Change, nodes: Sequence[ReviewNode]) -> dict[int, Place]:
+    """Where each finding's code is now, through shifts, renames and edits. One whose code is gone is left out."""
+    places = {}
+    for side, sha in ("head", change.head), ("base", change.base):
+        if moving := [node for node in nodes if node.side == side and node.place.sha != sha]:
+            snapshot = Snapshot(change.git_dir, sha)
+            texts = await snapshot.read_many({node.place.path for node in moving})
+            texts |= await snapshot.read_many({p for node in moving for p in _successors(change, node, texts)})
+            for node in moving:
+                homes = [path for path in (node.place.path, *_successors(change, node, {})) if path in texts]
+                if place := await asyncio.to_thread(_follow, change, node, sha, {path: texts[path] for path in homes}):
+                    places[node.number] = place
+    return places
+
+
+def _successors(change: Change, node: ReviewNode, present: dict[str, str]) -> list[str]:
+    """A file that the pull request itself added leaves no rename behind, so its lines are looked for in the diff."""
+    if node.side == "base" or node.place.path in present:
+        return []
+    renamed = [file.path for file in change.files if file.old_path == node.place.path]
+    line = _longest(node.place.code)
+    return renamed or list(dict.fromkeys(hunk.path for hunk in change.hunks if line in hunk.added_text))[:5]
+
+
+def _follow(change: Change, node: ReviewNode, sha: str, texts: dict[str, str]) -> Place | None:
+    old = node.place
+    for path, text in texts.items():
+        changed, lines = _changed(change, path, node.side), text.split("\n")
+        # Lines shift between pushes, so a repeat among the changed lines beats one nearer to the old number.
+        only_changed = {number for start, end in changed for number in range(start, end + 1)}
+        masked = "\n".join(line if number in only_changed else "" for number, line in enumerate(lines, 1))
+        if found := locate(masked, old.code, old.start) or locate(text, old.code, old.start):
+            return _place(path, sha, text, *found)
+        if edited := _nearest(old.code, masked.split("\n"), 0.7):
+            start, _ = locate(masked, edited, old.start) or (old.start, 0)
+            return _place(path, sha, text, start, start)
+    return None
+
+
+def _place(path: str, sha: str, text: str, start: int, end: int) -> Place:
+    code = "\n".join(line.removesuffix("\r") for line in text.split("\n")[start - 1 : end])
+    return Place(path=path, sha=sha, start=start, end=end, code=code)
+
+
+def _changed(change: Change, path: str, side: str) -> list[tuple[int, int]]:
+    hunks = change.by_path[path].hunks if path in change.by_path else []
+    return [(lines[0], lines[-1]) for hunk in hunks if (lines := hunk.added if side == "head" else hunk.removed)]
+
+
+def _longest(code: str) -> str:
+    return max((line.strip() for line in code.split("\n")), key=len)
+
+
+def _nearest(code: str, lines: list[str], cutoff: float) -> str:
+    candidates = [short for line in lines if (short := line.strip()[:200])][:COMPARED_LINES]
+    return next(iter(get_close_matches(_longest(code)[:200], candidates, 1, cutoff)), "")

@@ -1,0 +1,129 @@
+"""The `ensure space` step: a round waits its turn, and the space is brought to its head."""
+
+import asyncio
+from dataclasses import dataclass
+
+from app.pipelines import runs as pipeline_runs
+from app.pipelines.runner import Suspended
+from app.review import agents, anchors, findings, lifecycle, nodes, readings, repository_file, rounds, spaces
+from app.review.ground import Ground, Ledger, LedgerFile, digest
+from app.review.provision import provision, read_repository_file
+from app.review.reviews import Reviews
+from app.review.rounds import Round
+from app.review.settings import ReviewSettings
+from app.review.spaces import Space
+from app.review.wording import to_space
+from app.source import globs
+from app.source.change import Change
+from app.source.checks import run_checks
+from app.source.snapshot import Snapshot
+from app.store.queue import Job, Obsolete, enqueue
+
+
+class RoundOverdue(Job):
+    workspace_id: int
+    round_id: int
+
+
+@dataclass(frozen=True)
+class Prepared:
+    space: Space
+    round: Round
+    ground: Ground
+    ledger: Ledger
+
+
+async def admit(reviews: Reviews) -> None:
+    settings = reviews.store.settings
+    async with reviews.db.system() as tx:
+        for round in await rounds.admit(tx, settings.rounds_at_once):
+            await pipeline_runs.wake(tx, round.id)
+            overdue = RoundOverdue(workspace_id=round.workspace_id, round_id=round.id)
+            await enqueue(tx, overdue, delay=settings.review_timeout_seconds)
+
+
+async def prepared(reviews: Reviews, workspace_id: int, round_id: int) -> Prepared:
+    """Every step of a review begins here, and the first to come does the work."""
+    for asked_for_turn in (False, True, True):
+        async with reviews.db.workspace(workspace_id) as tx:
+            round = await rounds.get(tx, round_id)
+            space = await spaces.get(tx, round.space_id)
+            ground, ledger = await rounds.ground(tx, round_id), await rounds.ledger(tx, round_id)
+        if not round.open or not round.is_at(space):
+            raise Obsolete
+        if ground and ledger:
+            return Prepared(space, round, ground, ledger)
+        if round.status == "running":
+            await _prepare(reviews, space, round)
+        elif asked_for_turn:
+            break
+        else:
+            await admit(reviews)
+    raise Suspended
+
+
+async def _prepare(reviews: Reviews, space: Space, round: Round) -> None:
+    ground, change = await provision(reviews, space, round.request)
+    if not round.request.by and (reason := left_out(ground.settings, space)):
+        async with reviews.db.workspace(space.workspace_id) as tx:
+            await spaces.locked(tx, space.id)
+            if not (await rounds.get(tx, round.id)).request.by:
+                return await lifecycle.call_off(tx, space, round.id, reason, "skipped")
+    async with reviews.db.workspace(space.workspace_id) as tx:
+        earlier = [node for node in await nodes.of(tx, space.id) if node.status != "fixed"]
+    ledger, places = await asyncio.gather(_ledger(ground, change), anchors.follow(change, earlier))
+    certain = await findings.from_alerts(change, round, [alert for alert in ledger.alerts if alert.certain])
+    async with reviews.db.workspace(space.workspace_id) as tx:
+        await spaces.locked(tx, space.id)
+        if not (await rounds.get(tx, round.id)).open or await rounds.ledger(tx, round.id):
+            return None
+        new = await readings.replace(tx, space.id, change.hunks, afresh=round.request.full)
+        ledger.unread = sum(not reading.read_by for reading in await readings.of(tx, space.id))
+        await rounds.set_ground(tx, round.id, ground, ledger)
+        moved = [node for node in await nodes.of(tx, space.id) if node.number in places]
+        for node in moved:
+            node.place = places[node.number]
+            node.suggestion = node.suggestion if node.place.code == node.quote else None
+        await nodes.save(tx, *moved)
+        edited = {hunk.path for hunk in change.hunks if hunk.key in new}
+        await findings.record(tx, space.id, [node for node in certain if node.place.path in edited])
+        if ledger.unmatched:
+            await spaces.say(tx, space.id, to_space("unmatched", roles=ledger.unmatched))
+    return None
+
+
+def left_out(settings: ReviewSettings, space: Space) -> str | None:
+    """Why the settings give this pull request no review unless someone asks."""
+
+    def among(values: list[str], names: list[str]) -> list[str]:
+        return [value for value in values if value.lower() in {name.lower().removeprefix("@") for name in names}]
+
+    def on(branches: list[str]) -> bool:
+        return globs.matches(space.base_ref, [f"/{branch}" for branch in branches])
+
+    if among([space.author], settings.skip_authors) or (
+        settings.authors and not among([space.author], settings.authors)
+    ):
+        return to_space("filtered", what="by", value=space.author)
+    if on(settings.skip_branches) or (settings.branches and not on(settings.branches)):
+        return to_space("filtered", what="into", value=space.base_ref)
+    if skipped := among(space.labels, settings.skip_labels):
+        return to_space("filtered", what="with the label", value=skipped[0])
+    if settings.labels and not among(space.labels, settings.labels):
+        return to_space("filtered", what="without the label", value=" or ".join(settings.labels))
+    return None
+
+
+async def _ledger(ground: Ground, change: Change) -> Ledger:
+    edits_file = repository_file.PATH in change.by_path
+    return Ledger(
+        fingerprint=digest([hunk.key for hunk in change.hunks]),
+        files=[LedgerFile.model_validate(file, from_attributes=True) for file in change.files],
+        hunks=len(change.hunks),
+        unread=0,
+        alerts=await run_checks(change),
+        new_file_faults=(await read_repository_file(Snapshot(change.git_dir, change.head))).faults
+        if edits_file
+        else None,
+        unmatched=[r.role for r in ground.settings.reviewers if not agents.match(ground.agents, r.role)],
+    )

@@ -1,0 +1,147 @@
+"""What people read: a round's check, its review and the comments on it."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from typing import Any
+from urllib.parse import quote
+
+from app.engine import runs
+from app.engine.runs import Spend
+from app.review import nodes, rounds, safe_text, seats, spaces
+from app.review.ground import LOWEST_INLINE, Ground, Ledger
+from app.review.nodes import Place, ReviewNode
+from app.review.posts import Placed
+from app.review.rounds import Round
+from app.review.seats import Seat
+from app.review.spaces import Space
+from app.review.verdict import PASSING, Verdict, decide, worst
+from app.review.wording import phrase
+from app.store.database import Tx
+from app.store.settings import Instance
+
+MAX_BYTES = 65_000  # GitHub takes 65,535, and a marker is added
+
+
+@dataclass(frozen=True)
+class Links:
+    settings: Instance
+    space: Space
+
+    def to(self, place: Place) -> str:
+        lines = f"L{place.start}" + (f"-L{place.end}" if place.end > place.start else "")
+        plain = "?plain=1" if place.path.lower().endswith((".md", ".rst", ".csv")) else ""  # else shown with no lines
+        return f"{self.repository}/blob/{place.sha}/{quote(place.path)}{plain}#{lines}"
+
+    @property
+    def repository(self) -> str:
+        return f"{self.settings.github_url}/{self.space.owner}/{self.space.name}"
+
+    @property
+    def details(self) -> str | None:
+        public = self.settings.public_url
+        return public and f"{public}/workspaces/{self.space.workspace_id}/spaces/{self.space.id}/review"
+
+
+@dataclass(frozen=True)
+class Report:
+    space: Space
+    round: Round
+    ground: Ground | None
+    ledger: Ledger | None
+    fingerprint: str
+    nodes: list[ReviewNode]
+    seats: list[Seat]
+    spend: Spend
+    walkthrough: list[str]
+    others: dict[int, str | None]  # the conclusions of other open pull requests at this commit, by number
+
+    @cached_property
+    def verdict(self) -> Verdict:
+        gate = self.ground.values["gate"] if self.ground else "block"
+        return decide(self.nodes, self.round.gaps, self.fingerprint, gate, self.round.override)
+
+    @cached_property
+    def open(self) -> list[ReviewNode]:
+        return sorted((node for node in self.nodes if node.status == "open"), key=lambda node: node.priority)
+
+    @property
+    def minor(self) -> list[ReviewNode]:
+        ground = self.ground
+        return [node for node in self.open if ground and node.priority > LOWEST_INLINE[ground.level(node.place.path)]]
+
+    @property
+    def new(self) -> list[ReviewNode]:
+        return [node for node in self.open if node.posted_in == self.round.id]
+
+    @property
+    def fixed(self) -> list[ReviewNode]:
+        seen = (node for node in self.nodes if node.status == "fixed" and node.posted_in)
+        return [node for node in seen if node.ruling and node.ruling.sha == self.round.head_sha]
+
+    @property
+    def headline(self) -> str:
+        return safe_text.plain(" ".join(phrase("check.j2", "headline", report=self).split()))
+
+    @property
+    def conclusion(self) -> str | None:
+        """A commit has one check, so it passes only when every pull request at it does."""
+        own = self.round.conclusion
+        if own is None or (own in PASSING and None in self.others.values()):
+            return None
+        return worst([own, *filter(None, self.others.values())])
+
+    def facts(self) -> dict[str, Any]:
+        """For programs."""
+        ledger = self.ledger
+        return {
+            "verdict": self.round.verdict,
+            "conclusion": self.round.conclusion,
+            "reason": self.headline,
+            "head_sha": self.round.head_sha,
+            "findings": [node.facts() for node in self.open],
+            "fixed": [node.id for node in self.fixed],
+            "missing": [gap.model_dump() for gap in self.round.gaps],
+            "exempt": {file.path: file.exempt for file in ledger.files if file.exempt} if ledger else {},
+            "static_checks": [asdict(alert) for alert in ledger.alerts] if ledger else [],
+            "spend": asdict(self.spend),
+        }
+
+
+async def load(tx: Tx, round_id: int) -> Report:
+    round = await rounds.get(tx, round_id)
+    space = await spaces.get(tx, round.space_id)
+    others = {}
+    for other in await spaces.open_at(tx, space.repository_id, round.head_sha):
+        if other.id != space.id and (theirs := await rounds.current(tx, other)):
+            others[other.number] = theirs.conclusion
+    return Report(
+        space=space,
+        round=round,
+        ground=await rounds.ground(tx, round_id),
+        ledger=await rounds.ledger(tx, round_id),
+        fingerprint=await rounds.fingerprint(tx, space.id),
+        nodes=await nodes.of(tx, space.id),
+        seats=await seats.of(tx, round_id),
+        spend=await runs.spend(tx, accounts=[round_id]),
+        walkthrough=await seats.walkthrough(tx, space.id, round_id),
+        others=others,
+    )
+
+
+def summary(report: Report, links: Links) -> str:
+    return safe_text.cut(phrase("check.j2", "summary", report=report, links=links), MAX_BYTES)
+
+
+def review_body(findings: Sequence[Placed], links: Links) -> str:
+    """If the findings without a comment do not fit in full, the check's annotations have their text."""
+    for full in (True, False):
+        body = phrase("comments.j2", "review", findings=findings, links=links, full=full)
+        if len(body.encode()) <= MAX_BYTES:
+            break
+    return safe_text.cut(body, MAX_BYTES)
+
+
+def comment(placed: Placed, links: Links) -> str:
+    applies = placed.lines == (placed.node.place.start, placed.node.place.end)
+    return safe_text.cut(phrase("comments.j2", "comment", node=placed.node, links=links, applies=applies), MAX_BYTES)

@@ -1,0 +1,93 @@
+"""What each kind of pipeline node does in a review."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import Any
+
+from app.engine.prompt import fence
+from app.pipelines import placeholders
+from app.pipelines.graph import Condition, Consolidate, EnsureSpace, Panel, Publish, Reviewer
+from app.pipelines.runner import Step, Suspended
+from app.review import lead, nodes, panel, seats
+from app.review.ground import Duty
+from app.review.nodes import ReviewNode
+from app.review.preparation import Prepared, prepared
+from app.review.reviews import Reviews
+from app.source import globs
+from app.store.errors import Refused
+
+DISPATCH = "(dispatch)"  # no stored template can have this name
+
+
+@dataclass(frozen=True)
+class Steps:
+    reviews: Reviews
+
+    def handlers(self) -> dict[str, Callable[[Step[Any]], Awaitable[Any]]]:
+        kinds = self.ensure_space, self.panel, self.reviewer, self.consolidate, self.condition, self.publish
+        return {handler.__name__: handler for handler in kinds}
+
+    async def ensure_space(self, step: Step[EnsureSpace]) -> dict[str, Any]:
+        at = await self.prepared(step)
+        return {"space_id": at.space.id, "files": len(at.ledger.files), "unread_hunks": at.ledger.unread}
+
+    async def panel(self, step: Step[Panel]) -> dict[str, Any]:
+        at = await self.prepared(step)
+        if step.run.template == DISPATCH:
+            duties = [Duty(**duty) for duty in step.state["duties"]]
+            await panel.seat_reviewers(
+                self.reviews, at, step.key, duties, again=True, concurrency=step.state["concurrency"]
+            )
+        else:
+            # What was asked for earlier at this head, and failed, is owed too.
+            owed = [duty for duty in at.round.duties if not duty.drawn]
+            await panel.seat_reviewers(
+                self.reviews, at, step.key, [*panel.duties_by_level(at.ground, at.ledger), *owed]
+            )
+        return await self._submitted(at, step)
+
+    async def reviewer(self, step: Step[Reviewer]) -> dict[str, Any]:
+        at, node = await self.prepared(step), step.node
+        duty = Duty(agent=node.agent, scope=node.scope or None, brief=node.prompt or None, drawn=True)
+        brief = placeholders.fill(node.prompt, self.state(at, step), fence)
+        await panel.seat_reviewers(self.reviews, at, step.key, [duty], again=step.run.event == "manual", brief=brief)
+        return await self._submitted(at, step)
+
+    async def consolidate(self, step: Step[Consolidate | Publish]) -> dict[str, Any]:
+        at = await self.prepared(step)
+        if not await lead.consolidate(self.reviews, at, step.key):
+            raise Suspended
+        return await self._submitted(at, step, lambda node: node.status == "open")
+
+    async def publish(self, step: Step[Publish]) -> dict[str, Any]:
+        """The verdict goes out when every run in the round has ended, since they share one check."""
+        return await self.consolidate(step)
+
+    async def condition(self, step: Step[Condition]) -> bool:
+        at, node = await self.prepared(step), step.node
+        touched = not node.paths or any(globs.matches(file.path, node.paths) for file in at.ledger.files)
+        return touched and (not node.key or placeholders.passes(self.state(at, step), node.key, node.test, node.value))
+
+    async def prepared(self, step: Step[Any]) -> Prepared:
+        return await prepared(self.reviews, step.run.workspace_id, step.run.subject)
+
+    def state(self, at: Prepared, step: Step[Any]) -> dict[str, Any]:
+        return step.state | {"repo_local_path": str(self.reviews.cache.path(at.space.cache_key))}
+
+    async def _submitted(
+        self, at: Prepared, step: Step[Any], chosen: Callable[[ReviewNode], bool] | None = None
+    ) -> dict[str, Any]:
+        """What the step's agents submitted, once they all have."""
+        async with self.reviews.db.workspace(at.space.workspace_id) as tx:
+            own = [seat for seat in await seats.of(tx, at.round.id) if seat.step == step.key]
+            if any(seat.busy for seat in own):
+                raise Suspended
+            known = await nodes.of(tx, at.space.id)
+        if failed := next((seat for seat in own if seat.failed), None):
+            raise Refused(failed.cause)
+        agents = {seat.duty.agent for seat in own}
+        found = filter(chosen or (lambda node: node.status == "proposed" and bool(agents & set(node.agents))), known)
+        return {
+            "summary": "\n\n".join(seat.output["summary"] for seat in own if seat.output),
+            "findings": [{"id": n.id, "priority": n.priority, "path": n.place.path, "title": n.title} for n in found],
+        }

@@ -1,0 +1,102 @@
+"""`quorum serve`: listens at once, opens the store when it can, wires the rooms, and works until told to stop."""
+
+import asyncio
+import contextlib
+import gc
+import logging
+from collections.abc import AsyncIterator, Awaitable, Callable
+
+from app.engine.loop import Engine
+from app.front import Front, listening
+from app.github import jobs as github_jobs
+from app.github.client import Credentials, GitHub, GitHubError
+from app.github.host import GitHubHost
+from app.github.services import Services
+from app.review import jobs as review_jobs
+from app.review.reviews import Reviews, git_cache, model_access
+from app.store.errors import Unavailable
+from app.store.queue import Worker
+from app.store.settings import Boot
+from app.store.store import Store, open_store
+from app.web.login import one_time_link
+
+log = logging.getLogger(__name__)
+
+RETRY_SECONDS = 2
+HAND_BACK_SECONDS = 5
+
+
+async def main(boot: Boot) -> None:
+    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
+    for chatty in "httpx2", "uvicorn", "apscheduler":
+        logging.getLogger(chatty).setLevel(logging.WARNING)
+    front = Front()
+
+    async def say_what_next(services: Services) -> None:
+        gc.freeze()  # what start-up made stays, so that later collections are short
+        print(f"Quorum is listening on {front.urls['gateway']}.", flush=True)
+        if not (services.configured and model_access(services.store.settings)):
+            missing, link = "a model" if services.configured else "a GitHub App", await one_time_link(services.store)
+            print(f"It needs {missing}. Set that up with this link, which works once:\n\n    {link}\n")
+        print("`quorum login` prints a link to the console.", flush=True)
+
+    await serve(boot, front, say_what_next)
+
+
+async def serve(boot: Boot, front: Front, on_ready: Callable[[Services], Awaitable[None]]) -> None:
+    """Runs until it is cancelled, and then hands its jobs back to the queue."""
+    async with listening(front, boot), contextlib.AsyncExitStack() as stack:
+        store = await _open_when_possible(stack, boot, front)
+        services = await stack.enter_async_context(wired(store))
+        worker = Worker(store.db, github_jobs.patience)
+        review_jobs.register(worker, services.reviews)
+        github_jobs.register(worker, services)
+        front.services = services
+        working = asyncio.create_task(worker.run())
+        try:
+            await _warm(services)
+            front.ready = True
+            await on_ready(services)
+            await asyncio.shield(working)
+        finally:
+            front.ready = False
+            worker.stop()
+            await asyncio.wait([working], timeout=HAND_BACK_SECONDS)
+            working.cancel()
+
+
+@contextlib.asynccontextmanager
+async def wired(store: Store) -> AsyncIterator[Services]:
+    def credentials() -> Credentials | None:
+        settings = store.settings
+        if not (settings.github_app_id and settings.github_private_key):
+            return None
+        return Credentials(settings.github_url, settings.github_app_id, settings.github_private_key.get_secret_value())
+
+    github, cache = GitHub(credentials), git_cache(store.boot)
+    engine = Engine(store.db, lambda: model_access(store.settings))
+    host = GitHubHost(store, github, cache)
+    async with contextlib.aclosing(github), contextlib.aclosing(engine):
+        yield Services(store, github, host, Reviews(store, engine, cache, host))
+
+
+async def _open_when_possible(stack: contextlib.AsyncExitStack, boot: Boot, front: Front) -> Store:
+    while True:
+        try:
+            return await stack.enter_async_context(open_store(boot))
+        except Unavailable as error:
+            if front.why_not_ready != str(error):
+                log.error("Serving health only: %s", error)
+            front.why_not_ready = str(error)
+            await asyncio.sleep(RETRY_SECONDS)
+
+
+async def _warm(services: Services) -> None:
+    """So that the first review does not wait for imports, or to learn who the App is."""
+
+    async def identify() -> None:
+        with contextlib.suppress(GitHubError, TimeoutError):
+            if services.configured:
+                await asyncio.wait_for(services.github.identity(), 2)
+
+    await asyncio.gather(services.reviews.engine.warm(), identify())

@@ -1,0 +1,58 @@
+"""A local review's result, for a person or a program."""
+
+import json
+import sys
+
+from rich.console import Console
+from rich.padding import Padding
+from rich.text import Text
+
+from app.review.nodes import Place
+from app.review.report import Report
+from app.review.safe_text import plain
+from app.review.verdict import PASSING
+from app.review.wording import phrase
+
+COLOURS = {"p0": "red", "p1": "yellow", "p2": "cyan", "p3": "blue"}
+VERDICT_COLOURS = {"block": "red", "hold": "yellow", "ship": "green"}
+SHOWN_LINES = 8
+
+
+def progress(text: str) -> None:
+    Console(stderr=True).print(
+        Text(" ".join(plain(text).split()), "dim"), no_wrap=sys.stderr.isatty(), soft_wrap=not sys.stderr.isatty()
+    )
+
+
+def exit_status(report: Report) -> int:
+    return 0 if report.round.conclusion in PASSING else 1 if report.round.conclusion == "failure" else 3
+
+
+def show(report: Report, *, as_json: bool) -> None:
+    if as_json:
+        return print(json.dumps(report.facts(), indent=2))
+    console = Console()
+
+    def say(text: str, style: str = "", indent: int = 0) -> None:
+        console.print(Padding(Text(plain(text), style), (0, 0, 0, indent), expand=False))
+
+    for node in report.open:
+        console.print()
+        say(f"{node.id} {node.priority} {node.title}", f"bold {COLOURS[node.priority]}")
+        say(_where(node.place), "underline", 2)
+        say("\n".join(node.place.code.split("\n")[:SHOWN_LINES]), "dim", 4)
+        say(node.body, indent=2)
+        if node.evidence:
+            say("Evidence: " + ", ".join(map(_where, node.evidence)), indent=2)
+        if node.suggestion:
+            say("Suggestion:", indent=2)
+            say(node.suggestion, "green", 4)
+    console.print()
+    if notes := phrase("check.j2", "terminal_notes", report=report):
+        say(notes + "\n")
+    say(report.headline, f"bold {VERDICT_COLOURS.get(report.round.verdict or '', 'magenta')}")
+    return say(phrase("check.j2", "bill", report=report), "dim")
+
+
+def _where(place: Place) -> str:
+    return f"{place.path}:{place.start}"
