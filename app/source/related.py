@@ -163,7 +163,7 @@ class _Page:
 
     def add_excerpt(self, file: File, place: Place) -> None:
         line, why = place.match.line, place.why
-        scope = next((scope for scope in reversed(file.scopes) if scope.start <= line <= scope.end), None)
+        scope = next(reversed(file.around(line)), None)
         if self.shows(place.match):
             return
         if place.has_body:

@@ -90,7 +90,7 @@ class Site:
     def around(self) -> list[Scope]:
         """The definitions that were there before and hold the hunk, outermost first."""
         is_edit = bool(self.hunk.added) and any(map(defined_name, self.removed))
-        return [s for s in self.file.scopes if s.start < self.first + is_edit and self.first <= s.end]
+        return [scope for scope in self.file.around(self.first) if is_edit or scope.start < self.first]
 
     @cached_property
     def function(self) -> Scope | None:
@@ -201,7 +201,8 @@ def _siblings(site: Site) -> _Terms:
             pair = next(((new, old) for new, old in zip(words, others, strict=False) if new != old), None)
             if pair and pair[0] not in old_words:
                 yield Kind.SIBLING, pair[1], pair[0]
-    peers = [scope for scope in site.file.scopes if scope.depth == len(site.around)]
+    low, high = site.file.index_of(numbers[0]), site.file.index_of(numbers[-1] + 1)
+    peers = [scope for scope in site.file.scopes[max(low - 20, 0) : high + 20] if scope.depth == len(site.around)]
     for index, scope in enumerate(peers):
         if scope.start in numbers and scope.name not in old_words:
             beside = peers[max(index - 2, 0) : index + 3]

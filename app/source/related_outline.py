@@ -1,6 +1,7 @@
 """What a path or a line is, and what a file defines: by ast-grep where it can, and else by the look of each line."""
 
 import re
+from bisect import bisect_left
 from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
@@ -14,8 +15,8 @@ if TYPE_CHECKING:
 
 WORD = re.compile(r"[^\W\d]\w*")
 LONGEST_LINE = 300  # longer ones are data or minified
-# The parser holds the interpreter's lock: 1 ms for 10,000 characters of code, and ten times that for a table of data.
-_LARGEST_PARSE = 25_000
+# The parser holds the interpreter's lock, for up to 10 ms in each 1,000 marks of punctuation that it cannot place.
+_LARGEST_PARSE, _MOST_MARKS = 30_000, 3_500
 _MOST_LINES = 50_000
 
 _EXTENSIONS = {
@@ -152,6 +153,7 @@ class File:
         """In order of their first lines."""
         language = language_of(self.path) or ""
         parses = language in _KINDS and len(self.text) <= _LARGEST_PARSE
+        parses = parses and len(re.findall(r"[^\w\s]", self.text)) <= _MOST_MARKS
         scopes: list[Scope] = []
         open_ends: list[int] = []
         for name, start, end, is_type in _parsed_spans(self.text, language) if parses else _indented_spans(self.lines):
@@ -160,6 +162,20 @@ class File:
             scopes.append(Scope(name, start, end, is_type, len(open_ends)))
             open_ends.append(end)
         return scopes
+
+    def index_of(self, line: int) -> int:
+        """How many scopes start before the line."""
+        return bisect_left(self.scopes, line, key=lambda scope: scope.start)
+
+    def around(self, line: int) -> list[Scope]:
+        """The scopes that hold the line, outermost first."""
+        found = []
+        for index in reversed(range(self.index_of(line + 1))):
+            if (scope := self.scopes[index]).end >= line:
+                found.append(scope)
+            if scope.depth == 0:
+                break
+        return found[::-1]
 
 
 def language_of(path: str) -> str | None:

@@ -51,7 +51,7 @@ async def definitions(snapshot: Snapshot, name: str) -> list[Excerpt]:
             spans = spans or [(match.line, match.line + 2) for match in likely if match.path == file.path][:2]
             for start, end in spans[: 8 * _MOST_DEFINITIONS]:
                 if lines := [line[:LONGEST_LINE] for line in file.lines[start - 1 : end][:_LONGEST_DEFINITION]]:
-                    owners = [scope.name for scope in file.scopes if scope.start <= start <= scope.end]
+                    owners = [scope.name for scope in file.around(start)]
                     is_meant = qualifier in owners or qualifier in WORD.findall(lines[0].partition(word)[0])
                     found.append((is_meant, Excerpt(file.path, start, start + len(lines) - 1, "\n".join(lines))))
         meant = [excerpt for is_meant, excerpt in found if is_meant]
@@ -61,14 +61,14 @@ async def definitions(snapshot: Snapshot, name: str) -> list[Excerpt]:
 
 
 async def references(snapshot: Snapshot, name: str) -> list[Match]:
-    """Best first: code before tests and imports, and a few from each file before the rest."""
-    word, _, matches = await _mentions(snapshot, name, r"(?<!\w)")
+    """Best first: code before tests and imports, qualified uses before bare ones, and a few from each file."""
+    word, qualifier, matches = await _mentions(snapshot, name, r"(?<!\w)")
     seen = Counter[str]()
 
     def lateness(match: Match) -> int:
         seen[match.path] += 1
         is_aside = is_import(match.text) or not is_code(match.path)
-        return seen[match.path] // 4 + 2 * is_test(match.path) + 3 * is_aside
+        return seen[match.path] // 4 + 2 * is_test(match.path) + 3 * is_aside + (qualifier not in match.text)
 
     uses = await asyncio.to_thread(sorted, (m for m in matches if defined_name(m.text) != word), key=lateness)
     return uses[:_MOST_REFERENCES]
