@@ -98,15 +98,18 @@ class Database:
             yield tx
 
     @contextlib.contextmanager
-    def watch(self, topic: str) -> Iterator[asyncio.Event]:
-        """The event is set when the topic is notified, and after any gap in which that could have been missed."""
-        self._watchers[topic].add(changed := asyncio.Event())
+    def watch(self, *topics: str) -> Iterator[asyncio.Event]:
+        """The event is set when a topic is notified, and after any gap in which that could have been missed."""
+        changed = asyncio.Event()
+        for topic in topics:
+            self._watchers[topic].add(changed)
         try:
             yield changed
         finally:
-            self._watchers[topic].discard(changed)
-            if not self._watchers[topic]:
-                del self._watchers[topic]
+            for topic in topics:
+                self._watchers[topic].discard(changed)
+                if not self._watchers[topic]:
+                    del self._watchers[topic]
 
     async def listen(self, channel: str, callback: Callable[[str], object]) -> None:
         self._channels[channel] = callback
