@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
 from app.source import globs
 from app.store import layers
@@ -10,10 +10,21 @@ from app.store.database import Tx
 from app.store.layers import AnyCase, Declared, Entries, Names
 from app.store.vault import Vault
 
+MAX_GLOBS = 200
+
+
+def _few(value: object) -> object:
+    """Counted before any glob is compiled, which is the slow part."""
+    if isinstance(value, list | dict) and len(value) > MAX_GLOBS:
+        raise ValueError(f"give at most {MAX_GLOBS} globs")
+    return value
+
+
+Few = BeforeValidator(_few)
 Level = Annotated[Literal["light", "balanced", "thorough"], AnyCase]
 Gate = Annotated[Literal["block", "hold"], AnyCase]
 Glob = Annotated[str, AfterValidator(globs.check)]
-Globs = Annotated[list[Glob], Entries]
+Globs = Annotated[list[Glob], Few, Entries]
 Concurrency = Annotated[int, Field(ge=1, le=8)]
 Instructions = Annotated[str, Field(max_length=10_000)]
 
@@ -58,10 +69,10 @@ class ByPath(Declared):
     reviewers: list[ReviewerRequest] = Field(
         [], max_length=MAX_REVIEWERS, title="Extra reviewers", description="They join the level's panel."
     )
-    path_instructions: dict[Glob, Instructions] = Field(
+    path_instructions: Annotated[dict[Glob, Instructions], Few] = Field(
         {}, title="Instructions by path", description="Each applies when a changed file matches its glob."
     )
-    path_levels: dict[Glob, Level] = Field(
+    path_levels: Annotated[dict[Glob, Level], Few] = Field(
         {}, title="Levels by path", description="The last glob that matches a file sets its level."
     )
 

@@ -81,6 +81,7 @@ def test_an_empty_file_is_valid(text):
         ("ignore:\n" + "- " * 21 + "a", 3, "more than 20 deep"),
         pytest.param("ignore: " + "[" * 50_000, 2, "more than 20 deep", id="deep"),
         pytest.param("ignore: [" + "a," * 6_000 + "]", 2, "more than 5,000 values", id="many"),
+        pytest.param("ignore: " + "a," * 201, 2, "at most 200 globs", id="globs"),
         pytest.param("#" * 100_000, 1, "larger than 100,000 bytes", id="large"),
     ],
 )
