@@ -10,7 +10,7 @@ from urllib.parse import urlencode
 
 from app.github.client import GitHubError
 from app.github.services import Services
-from app.review.directory import Repository, Workspace
+from app.review.workspaces import Repository, Workspace
 
 TRUSTED_SECONDS = 60
 
@@ -81,7 +81,7 @@ class People:
         return (membership["state"], membership["role"]) == ("active", "admin")
 
     async def role(self, user: User, workspace: Workspace, repository: Repository) -> Role:
-        path = f"/repos/{repository.full_name}/collaborators/{user.login}/permission"
+        path = f"/repos/{repository.owner}/{repository.name}/collaborators/{user.login}/permission"
         try:
             answer = await self._github.installation(workspace.id).get(path)
         except GitHubError as error:

@@ -1,9 +1,9 @@
 """The workspaces and repositories that pages are about, and which repository a thing belongs to."""
 
-from dataclasses import dataclass
-
+from app.review.workspaces import Repository, Workspace
 from app.store.database import Tx
 
+PAGE_SIZE = 30
 # Every run is charged to a round or to a question.
 ACCOUNTS = "(SELECT id, space_id FROM rounds UNION ALL SELECT id, space_id FROM questions)"
 REPOSITORY_OF = {
@@ -16,41 +16,14 @@ REPOSITORY_OF = {
 }
 
 
-@dataclass(frozen=True)
-class Workspace:
-    id: int
-    account_id: int
-    account: str
-    account_type: str
-    suspended: bool
-
-
-@dataclass(frozen=True)
-class Repository:
-    id: int
-    owner: str
-    name: str
-    private: bool
-    archived: bool
-    removed: bool
-
-    @property
-    def full_name(self) -> str:
-        return f"{self.owner}/{self.name}"
-
-
 async def workspaces(tx: Tx) -> list[Workspace]:
     """All of them in system mode, and otherwise the transaction's own."""
-    rows = await tx.fetch(
-        """SELECT id, account_id, account, account_type, suspended FROM workspaces
-           WHERE removed_at IS NULL ORDER BY id = 0, lower(account)"""
-    )
-    return [Workspace(*row) for row in rows]
+    query = "SELECT * FROM workspaces WHERE removed_at IS NULL ORDER BY id = 0, lower(account)"
+    return [Workspace(**row) for row in await tx.fetch(query)]
 
 
 async def repositories(tx: Tx) -> list[Repository]:
-    query = "SELECT id, owner, name, private, archived, removed_at IS NOT NULL FROM repositories ORDER BY lower(name)"
-    return [Repository(*row) for row in await tx.fetch(query)]
+    return [Repository(**row) for row in await tx.fetch("SELECT * FROM repositories ORDER BY lower(name)")]
 
 
 async def repository_of(tx: Tx, subject: str, subject_id: int) -> int | None:

@@ -4,12 +4,13 @@ from starlette.applications import Starlette
 
 from app.github.access import People
 from app.github.services import Services
-from app.web.pages import entrance
+from app.web.pages import console as operator
+from app.web.pages import entrance, insights, observability, pull, pulls, settings
 from app.web.site import Site
 
-WORKSPACE = [*entrance.SHARED]
+WORKSPACE = [*entrance.SHARED, *pulls.PAGES, *pull.PAGES, *observability.PAGES, *insights.PAGES, *settings.PAGES]
 GATEWAY = [*entrance.GATEWAY, *WORKSPACE]
-CONSOLE = [*entrance.CONSOLE, *WORKSPACE]
+CONSOLE = [*entrance.CONSOLE, *operator.PAGES, *WORKSPACE]
 
 
 def gateway(services: Services) -> Starlette:

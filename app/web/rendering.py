@@ -1,18 +1,28 @@
 """Turns a view into HTML. Everything is escaped unless a filter here has made it safe."""
 
 import hashlib
+import json
 from datetime import UTC, datetime, timedelta
 from functools import cache, lru_cache
 from importlib.resources import files
+from pathlib import PurePosixPath
 from typing import Any
 
 import nh3
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markdown_it import MarkdownIt
 from markupsafe import Markup
+from pydantic import TypeAdapter, ValidationError
+from pygments import highlight
+from pygments.formatters.html import HtmlFormatter
+from pygments.lexer import Lexer
+from pygments.lexers import find_lexer_class_for_filename
+from pygments.lexers.special import TextLexer
 
 from app.web.visit import NOTICE_COOKIE, View, Visit
 
+MOST_LINES, MOST_COLUMNS = 30, 300
+TOOL_ARGUMENTS = TypeAdapter(dict[str, Any])
 UNITS = {"year": 365 * 86400, "month": 30 * 86400, "day": 86400, "hour": 3600, "minute": 60}
 # A model's words get no live link or image, since a pull request can tell it what to write.
 PROSE = MarkdownIt("js-default").disable(["image", "link", "autolink", "reference", "heading", "lheading"])
@@ -54,6 +64,33 @@ def description(text: str) -> Markup:
     return Markup(nh3.clean(html, tags=nh3.ALLOWED_TAGS - {"img", "area", "map"}, url_relative="deny"))
 
 
+@lru_cache(maxsize=1024)
+def highlighted(code: str, path: str) -> list[Markup]:
+    """The first lines. A lexer can be slow on what it is not meant for, so it is given little."""
+    lines = (line[:MOST_COLUMNS] + "…" * (len(line) > MOST_COLUMNS) for line in code.split("\n")[:MOST_LINES])
+    name = PurePosixPath(path)
+    html = highlight(
+        "\n".join(lines) + "\n", _lexer("a" + name.suffix if name.suffix else name.name), HtmlFormatter(nowrap=True)
+    )
+    return [Markup(line) for line in html.split("\n")[:-1]]
+
+
+@lru_cache(maxsize=256)
+def _lexer(name: str) -> Lexer:
+    return (find_lexer_class_for_filename(name) or TextLexer)(stripnl=False)
+
+
+def arguments(text: str) -> list[tuple[str, str]]:
+    """A tool call's, which a model need not have written as JSON."""
+    try:
+        given = TOOL_ARGUMENTS.validate_json(text)
+    except ValidationError:
+        return [("", text)]
+    return [
+        (name, each if isinstance(each, str) else json.dumps(each, ensure_ascii=False)) for name, each in given.items()
+    ]
+
+
 def ago(moment: datetime) -> str:
     seconds = (datetime.now(UTC) - moment).total_seconds()
     return next(
@@ -87,6 +124,7 @@ templates = Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
-templates.filters |= {each.__name__: each for each in (prose, inline, description, ago, duration, money, count, share)}
+FILTERS = (prose, inline, description, highlighted, arguments, ago, duration, money, count, share)
+templates.filters |= {each.__name__: each for each in FILTERS}
 templates.globals["static"] = static
 templates.globals["ui"] = templates.get_template("ui.html").module

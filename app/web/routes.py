@@ -47,8 +47,8 @@ class Page:
     access: Access
     subject: str = ""
     actions: Mapping[str, Action] = field(default_factory=dict)
-    # A topic, with the path's parameters in braces. When it is notified, the template's `live` block is sent again.
-    live: str = ""
+    # Topics, with the path's parameters in braces. When one is notified, the template's `live` block is sent again.
+    live: tuple[str, ...] = ()
 
 
 async def enter(visit: Visit, page: Page) -> None:

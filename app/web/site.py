@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import logging
+import time
 from collections.abc import AsyncIterator, Iterable
 from dataclasses import dataclass
 from functools import partial
@@ -17,7 +18,7 @@ from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 from starlette.types import Scope
 
-from app.github.access import TRUSTED_SECONDS, People
+from app.github.access import People
 from app.github.client import GitHubError
 from app.github.services import Services
 from app.store.database import DISCONNECTED
@@ -29,7 +30,7 @@ from app.web.visit import NOTICE_COOKIE, View, Visit
 log = logging.getLogger(__name__)
 
 MAX_FORM_BYTES = 1_000_000
-PAUSE_SECONDS = 0.2  # between a stream's updates, so that a burst of changes is drawn once
+REFRESH_SECONDS = 10  # for what has no topic: the clock, failed jobs, and access that was taken away
 POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
     "base-uri 'none'; frame-ancestors 'none'; form-action 'self'"
@@ -83,9 +84,10 @@ class Site:
     async def _follow(self, page: Page, request: Request) -> AsyncIterator[str]:
         """Each update is admitted and drawn afresh, and sent only if it differs, so it tells nothing the page hides."""
         shown = None
-        with self.services.db.watch(page.live.format_map(request.path_params)) as changed:
+        with self.services.db.watch(*(topic.format_map(request.path_params) for topic in page.live)) as changed:
             while True:
                 changed.clear()
+                began = time.monotonic()
                 try:
                     await enter(visit := self._visit(request), page)
                     view = await page.show(visit)
@@ -94,9 +96,10 @@ class Site:
                 assert isinstance(view, View)
                 if (block := await asyncio.to_thread(rendering.block, visit, view, "live")) != shown:
                     yield (shown := block)
-                await asyncio.sleep(PAUSE_SECONDS)
+                # A burst of changes is drawn once, and one open tab takes a small share of the process.
+                await asyncio.sleep(min(max(0.15, 6 * (time.monotonic() - began)), 1))
                 with contextlib.suppress(TimeoutError):
-                    await asyncio.wait_for(changed.wait(), TRUSTED_SECONDS)
+                    await asyncio.wait_for(changed.wait(), REFRESH_SECONDS)
 
 
 async def _act(visit: Visit, page: Page) -> Response:

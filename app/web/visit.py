@@ -1,6 +1,7 @@
 """One request, as a page's handlers see it."""
 
 import contextlib
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,11 +12,13 @@ from starlette.responses import RedirectResponse, Response
 
 from app.github.access import Grant, People, Role, User
 from app.github.services import Services
-from app.review.directory import Repository, Workspace
+from app.review.directory import PAGE_SIZE
+from app.review.workspaces import Repository, Workspace
 from app.store.database import Tx
 from app.web.sessions import Kind, Session
 
 NOTICE_COOKIE = "quorum_notice"
+MAX_PAGES = 100_000
 
 
 class View:
@@ -70,6 +73,19 @@ class Visit:
     def here(self) -> str:
         url = self.request.url.remove_query_params("live")
         return f"{url.path}?{url.query}" if url.query else url.path
+
+    @property
+    def scope(self) -> list[int]:
+        """The repositories that a list or a total covers: all that are readable, or the one that the filter names."""
+        return [each for each in self.repositories if self.text("repository") in ("", str(each))]
+
+    @property
+    def offset(self) -> int:
+        return (min(max(self.number("page", 1), 1), MAX_PAGES) - 1) * PAGE_SIZE
+
+    def paged(self, rows: Sequence[object]) -> dict[str, Any]:
+        """`rows` start at `offset`, and go on past the page if there is another."""
+        return {"rows": rows[:PAGE_SIZE], "more": len(rows) > PAGE_SIZE, "page": self.offset // PAGE_SIZE + 1}
 
     def may(self, role: str, repository_id: int) -> bool:
         return self.grant.roles.get(repository_id, Role.NONE) >= Role[role.upper()]

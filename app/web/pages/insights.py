@@ -1,0 +1,36 @@
+"""Insights, as charts."""
+
+from app.review import budgets, insights
+from app.review.settings import WorkspaceSettings, stored_layers
+from app.store import layers
+from app.web.routes import Access, Page
+from app.web.visit import View, Visit
+
+PERIODS = (7, 30, 90)
+
+
+async def show(visit: Visit) -> View:
+    days = days if (days := visit.number("days", 30)) in PERIODS else 30
+    whole = visit.grant.owner and not visit.text("repository")
+    async with visit.tx() as tx:
+        found = await insights.of(tx, None if whole else visit.scope, days)
+        limits = layers.resolve(WorkspaceSettings, await stored_layers(tx, visit.services.store.vault, 0)).values
+    month = [spend for day, spend in found.spend.items() if day >= budgets.month_start().date()]
+    spent = [found.spend[day] for day in found.days]
+    return View(
+        "insights.html",
+        periods=PERIODS,
+        whole=whole,
+        found=found,
+        spent=spent,
+        by_agent=sorted(found.by_agent.items(), key=lambda entry: -entry[1].total()),
+        by_repository=sorted(found.by_repository.items(), key=lambda entry: -entry[1].total()),
+        dollars=[budgets.dollars(spend, limits) for spend in spent],
+        cached=[spend.cache_read_tokens / (spend.input_tokens or 1) for spend in spent],
+        waits=[found.seconds.get(day, (0, 0))[0] for day in found.days],
+        month=sum(budgets.dollars(spend, limits) for spend in month),
+        limits=limits,
+    )
+
+
+PAGES = [Page("/workspaces/{workspace_id:int}/insights", show, Access.MEMBER)]

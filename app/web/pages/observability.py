@@ -1,0 +1,58 @@
+"""Observability, Live: agents' runs and their transcripts, failed jobs and undelivered writes."""
+
+from starlette.responses import Response
+
+from app.engine import runs
+from app.review import actions, activity
+from app.store import audit, outbox, queue
+from app.web.routes import Access, Action, Page
+from app.web.visit import View, Visit
+
+
+async def live(visit: Visit) -> View:
+    run, transcript = None, []
+    async with visit.tx() as tx:
+        if "run_id" in visit.request.path_params:
+            run = await activity.run(tx, visit.number("run_id"))
+            transcript = await runs.transcript(tx, visit.number("run_id"))
+        return View(
+            "observability.html",
+            run=run,
+            transcript=transcript,
+            active=await activity.live_runs(tx, visit.scope),
+            writes=await activity.undelivered(tx, visit.scope),
+            jobs=await queue.failed(tx, visit.workspace.id) if visit.grant.owner else [],  # a job names no repository
+            **visit.paged(await activity.ended_runs(tx, visit.scope, visit.offset)),
+        )
+
+
+async def stop(visit: Visit) -> Response:
+    async with visit.tx() as tx:
+        await actions.stop_run(tx, visit.number("run_id"), visit.actor)
+    return visit.redirect()
+
+
+async def retry_write(visit: Visit) -> Response:
+    async with visit.tx() as tx:
+        await outbox.retry(tx, write_id := visit.number("write_id"))
+        await audit.record(tx, visit.actor, "write.retry", repository_id=visit.repository.id, write=write_id)
+    return visit.redirect(notice="retried")
+
+
+async def retry_job(visit: Visit) -> Response:
+    async with visit.tx() as tx:
+        await queue.retry(tx, visit.workspace.id, job_id := visit.number("job_id"))
+        await audit.record(tx, visit.actor, "job.retry", job=job_id)
+    return visit.redirect(notice="retried")
+
+
+PATH, TOPICS = "/workspaces/{workspace_id:int}/observability", ("runs:{workspace_id}",)
+ACTIONS = {
+    "stop": Action(stop, Access.WRITE, "run_id"),
+    "retry_write": Action(retry_write, Access.WRITE, "write_id"),
+    "retry_job": Action(retry_job, Access.OWNER),
+}
+PAGES = [
+    Page(PATH, live, Access.MEMBER, actions=ACTIONS, live=TOPICS),
+    Page(f"{PATH}/runs/{{run_id:int}}", live, Access.READ, "run_id", {"stop": ACTIONS["stop"]}, live=TOPICS),
+]

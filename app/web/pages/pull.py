@@ -1,0 +1,125 @@
+"""One pull request: its Overview, its Review tab and its review space."""
+
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from pydantic import TypeAdapter
+from starlette.exceptions import HTTPException
+from starlette.responses import Response
+
+from app.review import actions, activity, agents, nodes, questions, rounds, spaces
+from app.review.questions import Asked
+from app.review.report import Links
+from app.review.settings import Level, ReviewerRequest
+from app.review.workspaces import LOCAL
+from app.store.database import Tx
+from app.store.errors import Refused
+from app.web.routes import Access, Action, Handler, Page
+from app.web.visit import View, Visit
+
+LEVEL: TypeAdapter[Level | None] = TypeAdapter(Level | None)
+
+
+async def overview(visit: Visit) -> View:
+    async with visit.tx() as tx:
+        return View("pull/overview.html", **await _case(tx, visit))
+
+
+async def review_tab(visit: Visit) -> View:
+    async with visit.tx() as tx:
+        case = await _case(tx, visit)
+        shown = case["current"]
+        chosen = visit.number("round", 0)
+        if chosen and not (shown := next((each for each in case["rounds"] if each.id == chosen), None)):
+            raise HTTPException(404)
+        ledger, ground = (
+            (await rounds.ledger(tx, shown.id), await rounds.ground(tx, shown.id)) if shown else (None, None)
+        )
+    return View("pull/review.html", **case, round=shown, ledger=ledger, ground=ground)
+
+
+async def space_tab(visit: Visit) -> View:
+    async with visit.tx() as tx:
+        messages = await spaces.messages(tx, visit.number("space_id"))
+        return View("pull/space.html", **await _case(tx, visit), messages=messages, agents=await agents.every(tx))
+
+
+async def review(visit: Visit) -> Response:
+    level = LEVEL.validate_python(visit.text("level") or None)
+    async with visit.tx() as tx:
+        await actions.review(
+            tx, space_id := visit.number("space_id"), visit.actor, level=level, full="full" in visit.form
+        )
+    return visit.redirect(f"{visit.base}/spaces/{space_id}/review")
+
+
+async def dispatch(visit: Visit) -> Response:
+    given = {key: text for key in ReviewerRequest.model_fields if (text := visit.text(key))}
+    async with visit.tx() as tx:
+        result = await actions.dispatch(
+            tx, visit.number("space_id"), visit.actor, [request := ReviewerRequest(**given)]
+        )
+    if result.unmatched:
+        raise Refused(f"No agent matches the role {request.role}.")
+    return visit.redirect(f"{visit.here}#latest")
+
+
+async def ask(visit: Visit) -> Response:
+    asked = Asked(by=visit.actor, text=visit.text("text"), node=visit.number("about", 0) or None)
+    async with visit.tx() as tx:
+        await questions.ask(tx, visit.number("space_id"), asked)
+    return visit.redirect(f"{visit.here}#latest")
+
+
+async def dismiss(visit: Visit) -> Response:
+    async with visit.tx() as tx:
+        await actions.dismiss(tx, visit.number("space_id"), visit.actor, visit.number("node"), visit.text("reason"))
+    return visit.redirect(f"{visit.here}#F{visit.number('node')}")
+
+
+async def reopen(visit: Visit) -> Response:
+    async with visit.tx() as tx:
+        await actions.reopen(tx, visit.number("space_id"), visit.actor, visit.number("node"))
+    return visit.redirect(f"{visit.here}#F{visit.number('node')}")
+
+
+def _plain(act: Callable[[Tx, int, str], Awaitable[None]]) -> Handler:
+    async def run(visit: Visit) -> Response:
+        async with visit.tx() as tx:
+            await act(tx, visit.number("space_id"), visit.actor)
+        return visit.redirect()
+
+    return run
+
+
+async def _case(tx: Tx, visit: Visit) -> dict[str, Any]:
+    """What all three tabs show."""
+    space = await spaces.get(tx, visit.number("space_id"))
+    history = await rounds.of(tx, space.id)
+    return {
+        "space": space,
+        "links": Links(visit.services.store.settings, space) if space.workspace_id != LOCAL else None,
+        "rounds": history,
+        "current": history[0] if history and history[0].is_at(space) else None,
+        "nodes": await nodes.of(tx, space.id),
+        "runs": await activity.runs_in(tx, space.id),
+        "writer": visit.may("write", space.repository_id) and space.workspace_id != LOCAL,
+    }
+
+
+PATH = "/workspaces/{workspace_id:int}/spaces/{space_id:int}"
+TOPICS = ("space:{space_id}", "runs:{workspace_id}")
+HANDLERS: dict[str, Handler] = {
+    "review": review,
+    "dispatch": dispatch,
+    "ask": ask,
+    "dismiss": dismiss,
+    "reopen": reopen,
+}
+HANDLERS |= {act.__name__: _plain(act) for act in (actions.pause, actions.resume, actions.cancel)}
+ACTIONS = {name: Action(run, Access.WRITE) for name, run in HANDLERS.items()}
+PAGES = [
+    Page(PATH, overview, Access.READ, "space_id", ACTIONS, TOPICS),
+    Page(f"{PATH}/review", review_tab, Access.READ, "space_id", ACTIONS, TOPICS),
+    Page(f"{PATH}/space", space_tab, Access.READ, "space_id", ACTIONS, TOPICS),
+]

@@ -1,0 +1,119 @@
+"""A workspace's settings: General, Repositories, Agents, Lessons and the audit log."""
+
+from starlette.exceptions import HTTPException
+from starlette.responses import Response
+
+from app.review import activity, agents, lessons
+from app.review.agents import Agent
+from app.review.settings import Shared, WorkspaceSettings
+from app.web.forms import Sheet
+from app.web.routes import Access, Action, Page
+from app.web.visit import View, Visit
+
+GENERAL = Sheet(WorkspaceSettings, {"workspace": 0})
+
+
+async def general(visit: Visit) -> View:
+    async with visit.tx() as tx:
+        return View("settings/general.html", settings=await GENERAL.read(tx, visit))
+
+
+async def save_general(visit: Visit) -> Response:
+    async with visit.tx() as tx:
+        return await GENERAL.save(tx, visit)
+
+
+async def repositories(visit: Visit) -> View:
+    async with visit.tx() as tx:
+        overridden = await activity.overridden_settings(tx)
+    found = [each for each in visit.repositories.values() if visit.text("q").casefold() in each.name.casefold()]
+    return View("settings/repositories.html", **visit.paged(found[visit.offset :]), overridden=overridden)
+
+
+async def repository(visit: Visit) -> View:
+    async with visit.tx() as tx:
+        return View("settings/repository.html", settings=await _sheet(visit).read(tx, visit))
+
+
+async def save_repository(visit: Visit) -> Response:
+    async with visit.tx() as tx:
+        return await _sheet(visit).save(tx, visit)
+
+
+async def roster(visit: Visit) -> View:
+    async with visit.tx() as tx:
+        every = await agents.every(tx)
+    role = visit.text("role")
+    scores = {agent.name: agents.score(agent, role) for agent in every}
+    return View("settings/agents.html", agents=every, role=role, scores=scores, winner=agents.match(every, role))
+
+
+async def agent(visit: Visit) -> View:
+    async with visit.tx() as tx:
+        found = {each.name: each for each in await agents.every(tx)}.get(
+            name := visit.request.path_params.get("name", "")
+        )
+    if name and not found:
+        raise HTTPException(404)
+    return View("settings/agent.html", agent=found)
+
+
+async def save_agent(visit: Visit) -> Response:
+    typed = {key: visit.text(key) for key in ("name", "title", "persona", "skills")}
+    edited = Agent.model_validate(typed | {"model": visit.text("model") or None, "version": visit.number("version", 0)})
+    async with visit.tx() as tx:
+        await agents.save(tx, edited, visit.actor)
+    return visit.redirect(f"{visit.base}/settings/agents", "saved")
+
+
+async def taught(visit: Visit) -> View:
+    async with visit.tx() as tx:
+        return View("settings/lessons.html", **visit.paged(await activity.lessons(tx, visit.scope, visit.offset)))
+
+
+async def remember(visit: Visit) -> Response:
+    async with visit.tx() as tx:
+        await lessons.remember(tx, visit.repository.id, visit.text("text"), visit.actor)
+    return visit.redirect(notice="saved")
+
+
+async def forget(visit: Visit) -> Response:
+    async with visit.tx() as tx:
+        await lessons.forget(tx, visit.repository.id, visit.number("lesson_id"), visit.actor)
+    return visit.redirect(notice="deleted")
+
+
+async def audit_log(visit: Visit) -> View:
+    async with visit.tx() as tx:
+        return View("settings/audit.html", **visit.paged(await activity.audit_log(tx, visit.scope, visit.offset)))
+
+
+def _sheet(visit: Visit) -> Sheet:
+    return Sheet(Shared, {"workspace": 0, "repository": visit.repository.id})
+
+
+BASE = "/workspaces/{workspace_id:int}/settings"
+PAGES = [
+    Page(BASE, general, Access.OWNER, actions={"save": Action(save_general, Access.OWNER)}),
+    Page(f"{BASE}/repositories", repositories, Access.MEMBER),
+    Page(
+        f"{BASE}/repositories/{{repository_id:int}}",
+        repository,
+        Access.ADMIN,
+        "repository_id",
+        actions={"save": Action(save_repository, Access.ADMIN)},
+    ),
+    Page(f"{BASE}/agents", roster, Access.OWNER),
+    Page(f"{BASE}/new-agent", agent, Access.OWNER, actions={"save": Action(save_agent, Access.OWNER)}),
+    Page(f"{BASE}/agents/{{name}}", agent, Access.OWNER, actions={"save": Action(save_agent, Access.OWNER)}),
+    Page(
+        f"{BASE}/lessons",
+        taught,
+        Access.MEMBER,
+        actions={
+            "remember": Action(remember, Access.WRITE, "repository_id"),
+            "forget": Action(forget, Access.WRITE, "lesson_id"),
+        },
+    ),
+    Page(f"{BASE}/audit", audit_log, Access.OWNER),
+]
