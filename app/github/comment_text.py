@@ -34,9 +34,9 @@ class Comment:
 
 def read(body: str) -> Comment:
     text = storable(re.sub(r"\r\n?", "\n", body[:MAX_CHARACTERS].removeprefix("\ufeff")))
-    lines = text.split("\n")
+    lines = [line.rstrip() for line in text.split("\n")]
     shown, spoken, live, unread = (lines.copy() for _ in range(4))
-    for token in _BLOCKS.parse(text):
+    for token in _BLOCKS.parse("\n".join(lines)):
         if not token.map or token.type not in ("blockquote_open", "fence", "code_block"):
             continue
         for at in range(*token.map):
@@ -48,7 +48,7 @@ def read(body: str) -> Comment:
                 unread[at] = spoken[at] = live[at]
                 shown[at] = re.sub("<!--.*?(?:-->|$)", lambda found: BLANK * len(found[0]), lines[at])
 
-    views = [list("\n".join(view)) for view in (shown, spoken, live)]
+    views = [list("\n".join(view).replace("\xa0", " ")) for view in (shown, spoken, live)]
     for found in _SPANS.finditer("\n".join(unread)):
         if found["inline"] and not found["closed"]:
             continue

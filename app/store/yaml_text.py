@@ -37,7 +37,7 @@ def load_with_lines(text: str) -> tuple[Any, dict[Place, int]]:
     """Also gives the line of each key and list entry, by the keys and indexes that lead to it."""
     if len(text.encode(errors="replace")) > MAX_BYTES:
         raise InvalidYaml(1, f"the file is larger than {MAX_BYTES:,} bytes")
-    text = re.sub(r"\r\n?", "\n", text.removeprefix("\ufeff"))
+    text = re.sub(r"\r\n?", "\n", text.removeprefix("\ufeff").replace("\xa0", " "))
     if found := yaml.reader.Reader.NON_PRINTABLE.search(text):
         cause = f"character U+{ord(found[0]):04X} is not allowed; save the file as UTF-8 text"
         raise InvalidYaml(text.count("\n", 0, found.start()) + 1, cause)

@@ -71,7 +71,7 @@ def test_asking_for_help_with_something_is_a_question():
 def test_the_first_command_counts_and_owns_the_rest():
     rest = "why?\n```py\nx = '<!-- -->'\n```\n/quorum override now"
     assert parse(f"/quorum ask {rest}<!-- hidden -->", SLUG) == Command("ask", rest)
-    assert parse("/quorum dismiss F2\r\nIt is\r\nintended", SLUG) == Command("dismiss", "It is\nintended", 2)
+    assert parse("/quorum dismiss F2\r\nIt\xa0is \r\nintended", SLUG) == Command("dismiss", "It is\nintended", 2)
     assert parse("/quorum review\nthanks for looking", SLUG) == review()
     assert parse(f"@{SLUG} thanks\n/quorum pause", SLUG) == Command("pause")
 

@@ -92,6 +92,10 @@ def test_a_fault_has_its_line_and_cause_and_nothing_is_set(text, line, cause):
     assert cause in fault.cause
 
 
+def test_a_file_copied_from_a_web_page_may_have_no_break_spaces():
+    assert parse(FILE.replace(" ", "\xa0")).values == VALUES
+
+
 def test_a_file_must_hold_keys():
     assert [fault.line for fault in parse("# list\n- level\n").faults] == [2]
 
