@@ -8,6 +8,7 @@ from pydantic import BaseModel, Field
 
 from app.github.commands import Obey, may_be_for_us
 from app.github.host import Where
+from app.github.installations import Refresh
 from app.github.reruns import Rerun
 from app.github.sync import Sync
 from app.store.queue import Job
@@ -18,6 +19,7 @@ Sha = Annotated[str, Field(pattern=r"^[0-9a-f]{40}$")]
 
 NEW_CODE = ("opened", "reopened", "synchronize", "ready_for_review")
 OTHER_NEWS = ("closed", "edited", "converted_to_draft", "labeled", "unlabeled")
+REPOSITORY_NEWS = ("created", "deleted", "renamed", "transferred", "archived", "unarchived", "privatized", "publicized")
 
 
 class Identified(BaseModel):
@@ -101,6 +103,12 @@ class CheckEvent(InRepository):
     requested_action: Button | None = None
 
 
+class InstallationEvent(BaseModel):
+    action: str
+    installation: Identified
+    repository: Identified | None = None
+
+
 def comment_job(where: Where, number: int, comment: Comment, *, inline: bool) -> Obey | None:
     """Bots are never heard, so that no two of them can keep each other talking."""
     user, body = comment.user, comment.body or ""
@@ -145,6 +153,12 @@ def _check(payload: dict[str, Any]) -> Job | None:
     return Rerun(where=event.where, by=event.sender.login, button=button, **check.model_dump())
 
 
+def _installation(payload: dict[str, Any]) -> Job | None:
+    event = InstallationEvent(**payload)
+    moved = event.repository.id if event.repository and event.action == "transferred" else None
+    return Refresh(installation_id=event.installation.id, transferred=moved)
+
+
 # By event, its actions that matter and what reads it.
 READERS: dict[str, tuple[tuple[str, ...], Callable[[dict[str, Any]], Job | None]]] = {
     "pull_request": (NEW_CODE + OTHER_NEWS, _pull_request),
@@ -152,6 +166,10 @@ READERS: dict[str, tuple[tuple[str, ...], Callable[[dict[str, Any]], Job | None]
     "pull_request_review_comment": (("created",), _review_comment),
     "check_run": (("rerequested", "requested_action"), _check),
     "check_suite": (("rerequested",), _check),
+    "installation": (("created", "deleted", "suspend", "unsuspend", "new_permissions_accepted"), _installation),
+    "installation_repositories": (("added", "removed"), _installation),
+    "installation_target": (("renamed",), _installation),
+    "repository": (REPOSITORY_NEWS, _installation),
 }
 
 

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from app.github import closing, commands, delivery, reruns, sync
+from app.github import closing, commands, delivery, installations, reruns, sync
 from app.github.client import GitHubError
 from app.github.services import Services
 from app.review.lifecycle import SpaceClosed
@@ -14,6 +14,7 @@ def register(worker: Worker, services: Services) -> None:
     worker.handle(sync.Sync, partial(sync.sync, services))
     worker.handle(commands.Obey, partial(commands.obey, services))
     worker.handle(reruns.Rerun, partial(reruns.rerun, services))
+    worker.handle(installations.Refresh, partial(installations.refresh_one, services))
     worker.handle(Deliver, partial(delivery.deliver, services))
     worker.handle(SpaceClosed, partial(closing.space_closed, services))
 

@@ -1,0 +1,86 @@
+"""Decides what, in a listing from GitHub, is news."""
+
+from datetime import UTC, datetime, timedelta
+from typing import Any, Self
+
+from pydantic import BaseModel
+
+from app.github.events import Comment
+from app.review.lifecycle import signature
+from app.review.spaces import Space
+
+EPOCH = datetime.fromtimestamp(0, UTC)
+# GitHub's times have whole seconds and its replicas lag, so each listing reaches back into the one before.
+OVERLAP = timedelta(minutes=1)
+
+
+class State(BaseModel):
+    """All of an open pull request that can make a review due."""
+
+    head_sha: str
+    base_ref: str
+    draft: bool
+    labels: list[str]
+
+
+class Pull(BaseModel):
+    number: int
+    created_at: datetime
+    updated_at: datetime
+    state: State | None  # None: closed
+
+    @classmethod
+    def of(cls, found: dict[str, Any]) -> Self:
+        state = State(
+            head_sha=found["head"]["sha"],
+            base_ref=found["base"]["ref"],
+            draft=found.get("draft", False),
+            labels=sorted(label["name"] for label in found["labels"]),
+        )
+        return cls(**found | {"state": state if found["state"] == "open" else None})
+
+
+class Said(Comment):
+    updated_at: datetime
+    number: int
+
+    @classmethod
+    def of(cls, found: dict[str, Any]) -> Self:
+        home = found.get("pull_request_url") or found.get("issue_url") or "0"
+        return cls(**found | {"number": home.rpartition("/")[2]})
+
+    @property
+    def edited(self) -> bool:
+        """Anyone with write access can edit a comment, so edited words may not be their author's."""
+        return self.updated_at - self.created_at > timedelta(seconds=1)
+
+
+class Cursor(BaseModel):
+    """A comment is old if it was made before `since`, or has been `heard`."""
+
+    since: datetime
+    heard: set[int] = set()
+
+    def new(self, listed: list[Said]) -> list[Said]:
+        return [said for said in listed if said.created_at >= self.since and said.id not in self.heard]
+
+    def after(self, listed: list[Said]) -> "Cursor":
+        since = max([self.since, *(said.created_at - OVERLAP for said in listed)])
+        passed = {said.id for said in listed if said.created_at < since}
+        return Cursor(since=since, heard=(self.heard | {said.id for said in listed}) - passed)
+
+
+class Seen(BaseModel):
+    updated_at: datetime = EPOCH  # the latest of any pull request
+    open: dict[int, Pull] = {}
+    comments: dict[str, Cursor] = {}  # of "issues" and of "pulls"
+
+
+def due(pull: Pull, stored: State | None, space: Space | None) -> bool:
+    """Whether to read the pull request, given the state that the poller had stored for it."""
+    if space is None:
+        return pull.state not in (None, stored)
+    if pull.state != (State(**space.model_dump()) if space.state == "open" else None):
+        return pull.updated_at >= space.updated_at
+    # A command reads a pull request without starting anything.
+    return pull.state not in (None, stored) and not space.draft and space.announced != signature(space)

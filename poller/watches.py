@@ -1,0 +1,96 @@
+"""What the poller remembers, as stored."""
+
+from datetime import datetime, timedelta
+
+import pgqueuer
+from pydantic import BaseModel
+
+from app.github.host import Where
+from app.review.spaces import SPACES, Space
+from app.store.database import Tx
+from app.store.queue import Job
+from poller.changes import Seen
+
+# A few repositories are each polled in every sweep. Many take turns, within 30% of the smallest quota (5,000 an hour).
+CALLS_AN_HOUR = 1500
+MOST_SAVED = 250
+JUST_INSTALLED = timedelta(days=1)
+
+
+class Watch(BaseModel):
+    where: Where
+    since: datetime  # a pull request opened from then on is new, even to the first poll
+    pulse: str
+    open_pulls: int
+    polled_at: datetime
+    stirred_at: datetime  # when a poll last found a difference
+
+
+async def enqueue_alone(tx: Tx, job: Job, key: str) -> bool:
+    """False, and nothing is added, while a job with this key is waiting or running on any replica."""
+    queries = pgqueuer.Queries(pgqueuer.AsyncpgDriver(tx))  # type: ignore[arg-type]
+    payload = job.model_dump_json().encode()
+    ids = await queries.enqueue(type(job).__name__, payload, job.priority, dedupe_key=key, on_conflict="skip")
+    return ids[0] is not None
+
+
+async def allowance(tx: Tx) -> float:
+    """Adds what has accrued since the last sweep."""
+    saved = await tx.fetchval(
+        """INSERT INTO sweeps (allowance, swept_at) VALUES ($1, now()) ON CONFLICT (workspace_id) DO UPDATE
+           SET allowance = least($1, sweeps.allowance + $2::float * extract(epoch FROM now() - sweeps.swept_at) / 3600),
+               swept_at = now()
+           RETURNING allowance""",
+        *(MOST_SAVED, CALLS_AN_HOUR),
+    )
+    return float(saved)
+
+
+async def spend(tx: Tx, calls: float) -> None:
+    await tx.execute("UPDATE sweeps SET allowance = allowance - $1", calls)
+
+
+async def follow_repositories(tx: Tx) -> None:
+    """A new repository came after the listing before this one or, if this is the first, with the installation."""
+    await tx.execute(
+        """WITH gone AS (DELETE FROM watches USING repositories WHERE id = repository_id AND removed_at IS NOT NULL)
+           INSERT INTO watches (repository_id, since)
+           SELECT id, coalesce((SELECT listed_at FROM sweeps),
+                               (SELECT installed_at FROM installations WHERE installed_at > now() - $1::interval),
+                               now())
+           FROM repositories WHERE removed_at IS NULL AND NOT archived ON CONFLICT DO NOTHING""",
+        JUST_INSTALLED,
+    )
+    await tx.execute("UPDATE sweeps SET listed_at = swept_at")
+
+
+async def every(tx: Tx) -> list[Watch]:
+    rows = await tx.fetch(
+        """SELECT w.workspace_id AS installation_id, repository_id, owner, name,
+                  since, pulse, open_pulls, polled_at, stirred_at
+           FROM watches w JOIN repositories ON id = repository_id WHERE removed_at IS NULL AND NOT archived"""
+    )
+    return [Watch(where=Where(**row), **row) for row in rows]
+
+
+async def seen(tx: Tx, watch: Watch) -> Seen | None:
+    stored = await tx.fetchval("SELECT seen FROM watches WHERE repository_id = $1", watch.where.repository_id)
+    return Seen(**stored) if stored else None
+
+
+async def replace(tx: Tx, before: Watch, after: Watch, seen: Seen | None = None) -> bool:
+    """False if another worker has polled the repository since `before` was read."""
+    return bool(
+        await tx.fetchval(
+            """UPDATE watches
+               SET pulse = $3, open_pulls = $4, polled_at = $5, stirred_at = $6, seen = coalesce($7, seen)
+               WHERE repository_id = $1 AND polled_at = $2 RETURNING true""",
+            *(before.where.repository_id, before.polled_at),
+            *(after.pulse, after.open_pulls, after.polled_at, after.stirred_at, seen),
+        )
+    )
+
+
+async def spaces_of(tx: Tx, watch: Watch, numbers: list[int]) -> dict[int, Space]:
+    query = f"{SPACES} WHERE a.workspace_id = current_workspace() AND a.repository_id = $1 AND a.number = ANY($2)"
+    return {row["number"]: Space(**row) for row in await tx.fetch(query, watch.where.repository_id, numbers)}
