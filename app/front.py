@@ -12,8 +12,10 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from app import telemetry
 from app.github import webhooks
 from app.github.services import Services
+from app.store import metrics
 from app.store.errors import Misconfigured
 from app.store.settings import Boot, host_and_port
 
@@ -30,12 +32,16 @@ class Front:
         if self.services and (scope["method"], scope["path"]) == ("POST", "/webhooks/github"):
             with contextlib.suppress(ClientDisconnect):
                 response = await webhooks.receive(self.services.store, Request(scope, receive))
+                metrics.WEBHOOKS.labels(response.status_code).inc()
                 await response(scope, receive, send)
         else:
             await (self._health(scope) or await self._app("app.web.apps", "gateway"))(scope, receive, send)
 
     async def console(self, scope: Scope, receive: Receive, send: Send) -> None:
-        await (self._health(scope) or await self._app("app.web.apps", "console"))(scope, receive, send)
+        if scope["path"] == "/metrics":
+            await (await telemetry.metrics(self.services.db if self.services else None))(scope, receive, send)
+        else:
+            await (self._health(scope) or await self._app("app.web.apps", "console"))(scope, receive, send)
 
     def _health(self, scope: Scope) -> ASGIApp | None:
         if scope["path"] == "/healthz":

@@ -6,8 +6,10 @@ import gc
 import logging
 from collections.abc import AsyncIterator, Awaitable, Callable
 
+from app import logs, telemetry
 from app.engine.loop import Engine
 from app.front import Front, listening
+from app.github import installations
 from app.github import jobs as github_jobs
 from app.github.client import Credentials, GitHub, GitHubError
 from app.github.host import GitHubHost
@@ -19,6 +21,7 @@ from app.store.queue import Worker
 from app.store.settings import Boot
 from app.store.store import Store, open_store
 from app.web.login import one_time_link
+from poller import schedules
 
 log = logging.getLogger(__name__)
 
@@ -27,9 +30,7 @@ HAND_BACK_SECONDS = 5
 
 
 async def main(boot: Boot) -> None:
-    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
-    for chatty in "httpx2", "uvicorn", "apscheduler":
-        logging.getLogger(chatty).setLevel(logging.WARNING)
+    logs.configure(boot)
     front = Front()
 
     async def say_what_next(services: Services) -> None:
@@ -40,7 +41,8 @@ async def main(boot: Boot) -> None:
             print(f"It needs {missing}. Set that up with this link, which works once:\n\n    {link}\n")
         print("`quorum login` prints a link to the console.", flush=True)
 
-    await serve(boot, front, say_what_next)
+    with telemetry.traces():
+        await serve(boot, front, say_what_next)
 
 
 async def serve(boot: Boot, front: Front, on_ready: Callable[[Services], Awaitable[None]]) -> None:
@@ -48,13 +50,16 @@ async def serve(boot: Boot, front: Front, on_ready: Callable[[Services], Awaitab
     async with listening(front, boot), contextlib.AsyncExitStack() as stack:
         store = await _open_when_possible(stack, boot, front)
         services = await stack.enter_async_context(wired(store))
-        worker = Worker(store.db, github_jobs.patience)
+        worker = Worker(store.db, github_jobs.patience, logs.masked)
         review_jobs.register(worker, services.reviews)
         github_jobs.register(worker, services)
+        scheduler = schedules.scheduler(services, worker)
+        await installations.follow_tokens(services)
         front.services = services
         working = asyncio.create_task(worker.run())
         try:
             await _warm(services)
+            await stack.enter_async_context(scheduler.running())
             front.ready = True
             await on_ready(services)
             await asyncio.shield(working)

@@ -89,6 +89,7 @@ CREATE TABLE rounds (
     conclusion text,
     override jsonb,
     check_id bigint,
+    cause jsonb NOT NULL DEFAULT '{}',
     created_at timestamptz NOT NULL DEFAULT now(),
     started_at timestamptz,
     ended_at timestamptz
@@ -194,6 +195,7 @@ CREATE TABLE questions (
     created_at timestamptz NOT NULL DEFAULT now()
 );
 CREATE INDEX ON questions (space_id);
+CREATE INDEX ON questions (run_id);
 SELECT isolate('questions');
 
 CREATE TABLE lessons (

@@ -13,6 +13,7 @@ from app.engine.entries import Entry
 from app.engine.models import Endpoint, ModelAccess, ModelError, tidy_name
 from app.engine.turn import Clock, Prompt
 from app.engine.wording import to_maintainer
+from app.store import metrics, tracing
 
 if TYPE_CHECKING:
     import httpx2
@@ -64,8 +65,10 @@ class Providers:
                     if waited:
                         await after_waiting()
                     try:
-                        return await wire.ask(prompt, history, access.timeout_seconds, on_token)
+                        with tracing.span("model call", model=name):
+                            return _counted(name, await wire.ask(prompt, history, access.timeout_seconds, on_token))
                     except ModelError as error:
+                        metrics.MODEL_CALLS.labels(name, "error").inc()
                         await _wait_or_raise(error, next(waits, None), clock)
                         waited = True
             finally:
@@ -122,6 +125,16 @@ def _load(provider: str) -> None:
         gc.freeze()
     finally:
         gc.enable()
+
+
+def _counted(model: str, reply: Entry) -> Entry:
+    metrics.MODEL_CALLS.labels(model, "ok").inc()
+    if usage := reply.usage:
+        tokens = {"input": usage.input_tokens, "output": usage.output_tokens, "cached": usage.cache_read_tokens}
+        for kind, count in tokens.items():
+            metrics.MODEL_TOKENS.labels(model, kind).inc(max(count, 0))
+        metrics.MODEL_DOLLARS.labels(model).inc(max(usage.cost or 0, 0))
+    return reply
 
 
 async def _wait_or_raise(error: ModelError, backoff: float | None, clock: Clock) -> None:

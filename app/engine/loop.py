@@ -17,6 +17,7 @@ from app.engine.runs import AgentRunLog
 from app.engine.tools import SUBMIT, Call, Submission, Tool, ToolError, parse
 from app.engine.turn import Budget, Clock, Prompt, Turn
 from app.engine.wording import storable, to_maintainer, to_model
+from app.store import tracing
 from app.store.database import DISCONNECTED, Database
 from app.store.errors import Unavailable
 from app.store.queue import Superseded
@@ -81,7 +82,8 @@ class Engine:
         self, turn: Turn, clock: Clock | None, depth: int, on_token: Callable[[], None] = lambda: None
     ) -> AgentRunLog:
         access = self._access()
-        with self._db.watch(runs.stop_topic(turn.workspace_id)) as stopped:  # before the status is read
+        # The watch begins before the status is read.
+        with tracing.span("agent run", run=turn.run_id), self._db.watch(runs.stop_topic(turn.workspace_id)) as stopped:
             async with self._db.workspace(turn.workspace_id) as tx:
                 log = await runs.begin(tx, turn.run_id, turn.model or (access.model if access else None))
                 if log.status != "running":

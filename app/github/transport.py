@@ -13,6 +13,7 @@ import httpx2
 from gidgethub import sansio
 
 from app.github.auth import GitHubError, Host
+from app.store import metrics, tracing
 
 API_VERSION = "2022-11-28"
 TIMEOUT_SECONDS = 10.0
@@ -69,7 +70,7 @@ class Transport:
         for _ in range(MAX_REDIRECTS):
             if _origin(target) not in ours:
                 raise GitHubError(f"GitHub at {host.web} pointed to {_origin(target)}. Check the GitHub URL.", 421)
-            response = await self.http.request(method, target, headers=headers, content=body)
+            response = await self._request(method, target, headers, body)
             if (dates := response.headers.get_list("date")) and (date := parsedate_tz(dates[-1])):
                 skew = mktime_tz(date) - time.time()
                 if abs(skew - host.skew) > 3:  # the header has whole seconds, and is a moment old
@@ -78,6 +79,18 @@ class Transport:
                 break
             target = target.join(response.headers["location"])
         return response
+
+    async def _request(
+        self, method: str, url: httpx2.URL, headers: dict[str, str], body: bytes | None
+    ) -> httpx2.Response:
+        status = 0
+        try:
+            with tracing.span(f"GitHub {method}", path=url.path):
+                response = await self.http.request(method, url, headers=headers, content=body)
+                tracing.note(status=(status := response.status_code))
+            return response
+        finally:
+            metrics.GITHUB_CALLS.labels(status).inc()
 
 
 def _origin(url: httpx2.URL) -> str:

@@ -12,9 +12,10 @@ from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
 
 from app.github.events import job_for
+from app.store import tracing
 from app.store.database import DISCONNECTED
 from app.store.errors import Unavailable, causes
-from app.store.queue import enqueue, first_time
+from app.store.queue import Job, enqueue, first_time
 from app.store.store import Store
 
 log = logging.getLogger(__name__)
@@ -50,6 +51,11 @@ async def receive(store: Store, request: Request) -> Response:
         return PlainTextResponse(f"The delivery is malformed: {error}.", 400)
     if job is None:
         return PlainTextResponse("Ignored.")
+    with tracing.span(f"webhook {event}", delivery=delivery):
+        return await _accept(store, delivery, job)
+
+
+async def _accept(store: Store, delivery: str, job: Job) -> Response:
     try:
         async with asyncio.timeout(STORE_SECONDS), store.db.system(patience=0) as tx:
             if new := await first_time(tx, "delivery", delivery):

@@ -8,11 +8,12 @@ from app.pipelines import runs, templates
 from app.pipelines.graph import Trigger
 from app.pipelines.runs import RunEnded
 from app.pipelines.templates import Template
-from app.review import nodes, posts, rounds, seats, spaces
+from app.review import nodes, posts, round_log, rounds, seats, spaces
 from app.review.rounds import Request, Round
 from app.review.spaces import ReviewSpaceAssociation, Space
 from app.review.verdict import Gap, decide
 from app.review.wording import to_space
+from app.store import tracing
 from app.store.database import Tx
 from app.store.queue import Job, enqueue
 
@@ -75,8 +76,11 @@ async def start(
 async def open_round(tx: Tx, space: Space, request: Request) -> Round:
     """A space has one open round at most, which further work joins."""
     if (round := await rounds.current(tx, space)) and round.open:
+        tracing.note(round=round.id)
         return await rounds.set_asker(tx, round.id, request.by) if request.by and not round.request.by else round
     round = await rounds.create(tx, space, request)
+    tracing.note(round=round.id)
+    round_log.began(space, round)
     await spaces.say(tx, space.id, to_space("opened", round=round))
     await posts.show_check(tx, space, round)
     return round
@@ -87,6 +91,7 @@ async def call_off(tx: Tx, space: Space, round_id: int, note: str, status: str =
     if (round := await rounds.get(tx, round_id)).open:
         await _stop_work(tx, round, note)
         await rounds.end(tx, round.id, status, note=note)
+        round_log.ended(space, round, status, note)
         await spaces.say(tx, space.id, to_space("ended", round=round, status=status, note=note))
         await posts.show_check(tx, space, round)
 
@@ -108,6 +113,7 @@ async def judge(tx: Tx, space: Space, annotate: list[nodes.ReviewNode] | None = 
     verdict = decide(await nodes.of(tx, space.id), round.gaps, fingerprint, gate, round.override)
     await rounds.set_verdict(tx, round.id, verdict.name, verdict.conclusion)
     if round.verdict is None:
+        round_log.ended(space, round, verdict.name, " ".join(gap.cause for gap in round.gaps))
         await spaces.say(tx, space.id, to_space("concluded", round=round, verdict=verdict))
     await posts.show_check(tx, space, round, annotate)
 

@@ -17,6 +17,7 @@ from app.source import globs
 from app.source.change import Change
 from app.source.checks import run_checks
 from app.source.snapshot import Snapshot
+from app.store import tracing
 from app.store.queue import Job, Obsolete, enqueue
 
 
@@ -37,9 +38,10 @@ async def admit(reviews: Reviews) -> None:
     settings = reviews.store.settings
     async with reviews.db.system() as tx:
         for round in await rounds.admit(tx, settings.rounds_at_once):
-            await pipeline_runs.wake(tx, round.id)
-            overdue = RoundOverdue(workspace_id=round.workspace_id, round_id=round.id)
-            await enqueue(tx, overdue, delay=settings.review_timeout_seconds)
+            with tracing.resumed({**round.cause, "round": round.id}):
+                await pipeline_runs.wake(tx, round.id)
+                overdue = RoundOverdue(workspace_id=round.workspace_id, round_id=round.id)
+                await enqueue(tx, overdue, delay=settings.review_timeout_seconds)
 
 
 async def prepared(reviews: Reviews, workspace_id: int, round_id: int) -> Prepared:

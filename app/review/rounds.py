@@ -1,7 +1,7 @@
 """Rounds, as stored."""
 
 from datetime import datetime
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import BaseModel
 
@@ -10,6 +10,7 @@ from app.review.settings import Level
 from app.review.spaces import Space
 from app.review.verdict import Gap, Override
 from app.review.workspaces import LOCAL
+from app.store import tracing
 from app.store.database import Tx, lock
 
 
@@ -37,6 +38,7 @@ class Round(BaseModel):
     created_at: datetime
     started_at: datetime | None
     ended_at: datetime | None
+    cause: dict[str, Any] = {}  # for logs and traces, when it has had to wait for its turn
 
     @property
     def open(self) -> bool:
@@ -80,12 +82,13 @@ async def create(tx: Tx, space: Space, request: Request) -> Round:
     """What an earlier round at this head was to read, or was forgiven, still holds."""
     before = await current(tx, space)
     row = await tx.fetchrow(
-        f"""INSERT INTO rounds (space_id, head_sha, base_ref, request, duties, override, status)
-            VALUES ($1, $2, $3, $4, $5, $6, $7) RETURNING {COLUMNS}""",
+        f"""INSERT INTO rounds (space_id, head_sha, base_ref, request, duties, override, status, cause)
+            VALUES ($1, $2, $3, $4, $5, $6, $7, $8) RETURNING {COLUMNS}""",
         *(space.id, space.head_sha, space.base_ref, request),
         before.duties if before and not request.level else [],
         before.override if before else None,
         "running" if space.workspace_id == LOCAL else "queued",
+        tracing.cause(),
     )
     assert row
     return Round(**row)

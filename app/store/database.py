@@ -7,6 +7,7 @@ import re
 import time
 from collections import defaultdict
 from collections.abc import AsyncIterator, Callable, Iterator
+from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import asyncpg
@@ -26,6 +27,7 @@ POOL_SIZE = 6
 PATIENCE_SECONDS = 30.0
 TOPICS = "quorum"
 ESCAPED_NUL = re.compile(r"(?<!\\)((?:\\\\)*)\\u0000")
+ON_COMMIT = ContextVar[list[Callable[[], object]]]("on_commit")
 
 DROP_PRIVILEGES = """
 DO $$ BEGIN
@@ -93,9 +95,16 @@ class Database:
 
     @contextlib.asynccontextmanager
     async def _transaction(self, mode: str, patience: float) -> AsyncIterator[Tx]:
-        async with self.connection(patience) as tx, tx.transaction():
-            await tx.execute(mode)
-            yield tx
+        callbacks: list[Callable[[], object]] = []
+        token = ON_COMMIT.set(callbacks)
+        try:
+            async with self.connection(patience) as tx, tx.transaction():
+                await tx.execute(mode)
+                yield tx
+        finally:
+            ON_COMMIT.reset(token)
+        for callback in callbacks:
+            callback()
 
     @contextlib.contextmanager
     def watch(self, *topics: str) -> Iterator[asyncio.Event]:
@@ -144,6 +153,11 @@ class Database:
                     log.warning("The database is out of reach: %s", error)
                 self.reachable = False
                 self._listener.terminate()
+
+
+def on_commit(callback: Callable[[], object]) -> None:
+    """For a log line or a count, which would be false if the present transaction were rolled back."""
+    ON_COMMIT.get().append(callback)
 
 
 async def notify(tx: Tx, topic: str) -> None:

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Generic, TypeVar
 from pydantic import BeforeValidator, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, EnvSettingsSource, PydanticBaseSettingsSource, SettingsConfigDict
 
-from app.store import audit
+from app.store import audit, redaction
 from app.store.database import Tx, lock, notify
 from app.store.errors import Misconfigured, Refused, causes
 from app.store.vault import Vault
@@ -65,7 +65,8 @@ def resolve(declared: type[D], layers: Mapping[str, Mapping[str, Any]]) -> Resol
     for origin, layer in {"environment": declared.variables(), **layers}.items():
         for key in layer.keys() & origins.keys():
             values[key], origins[key] = layer[key], origin
-    return Resolved(declared(**values), origins)
+    redaction.remember_settings(resolved := declared(**values))
+    return Resolved(resolved, origins)
 
 
 @dataclass(frozen=True)

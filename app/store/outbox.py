@@ -8,6 +8,7 @@ from pydantic import BaseModel
 
 from app.store.database import Tx
 from app.store.queue import Job, Later, enqueue
+from app.store.redaction import redacted
 
 LEASE_SECONDS = 12
 
@@ -71,9 +72,19 @@ async def settle(tx: Tx, write: Write, status: str, error: str | None = None, *,
         await tx.fetchval(
             """UPDATE outbox SET status = $3, error = $4, leased_until = clock_timestamp() + make_interval(secs => $5)
                WHERE id = $1 AND attempts = $2 RETURNING true""",
-            *(write.id, write.attempts, status, error, wait),
+            *(write.id, write.attempts, status, error and redacted(error), wait),
         )
     )
+
+
+async def backlog(tx: Tx) -> dict[str, float]:
+    row = await tx.fetchrow(
+        """SELECT count(*) FILTER (WHERE status = 'pending') AS pending,
+                  count(*) FILTER (WHERE status = 'failed') AS failed,
+                  coalesce(extract(epoch FROM now() - min(created_at) FILTER (WHERE status = 'pending')), 0) AS seconds
+           FROM outbox WHERE status <> 'sent'"""
+    )
+    return dict(row or {})
 
 
 async def retry(tx: Tx, write_id: int) -> None:

@@ -14,6 +14,7 @@ from pgqueuer.domain.errors import RetryRequested
 from pgqueuer.ports.driver import NotifyCallback
 from pydantic import BaseModel
 
+from app.store import metrics, redaction, tracing
 from app.store.database import DISCONNECTED, Database, Tx
 from app.store.errors import Refused, Unavailable
 
@@ -24,8 +25,8 @@ NAMESPACE = ContextVar("namespace", default="")
 CURRENT_JOB = ContextVar["Job | None"]("job", default=None)
 LONGEST_BACKOFF_SECONDS = 300
 # The queue has no row-level security. A payload is matched as text, since PostgreSQL's JSON refuses an escaped NUL.
-FAILED = """status = 'failed' AND ($1::bigint IS NULL
-            OR substring(encode(payload, 'escape') FROM '"workspace_id":([0-9]+)')::bigint = $1)"""
+WORKSPACE = """substring(encode(payload, 'escape') FROM '"(?:workspace|installation)_id":([0-9]+)')::bigint"""
+FAILED = f"status = 'failed' AND ($1::bigint IS NULL OR {WORKSPACE} = $1)"
 
 
 class Job(BaseModel):
@@ -54,12 +55,20 @@ class Later(Exception):
         self.seconds = seconds
 
 
+class GaveUp(Exception):
+    """Takes the place of a job's last error, which PgQueuer would store with whatever secrets it holds."""
+
+
+logging.getLogger("pgqueuer").addFilter(lambda record: not (record.exc_info and record.exc_info[0] is GaveUp))
+
+
 async def enqueue(tx: Tx, job: Job, *, delay: float = 0, priority: int | None = None) -> None:
     await pgqueuer.Queries(pgqueuer.AsyncpgDriver(tx)).enqueue(  # type: ignore[arg-type]
         type(job).__name__ + NAMESPACE.get(),
         job.model_dump_json().encode(),
         job.priority if priority is None else priority,
         timedelta(seconds=delay),
+        headers=tracing.cause(),
     )
 
 
@@ -76,7 +85,7 @@ async def failed(tx: Tx, workspace_id: int | None) -> list[asyncpg.Record]:
     """The latest jobs that have used up their attempts: a workspace's, or with None everyone's."""
     return await tx.fetch(
         f"""SELECT id, entrypoint, updated, coalesce((
-                SELECT concat_ws(': ', traceback ->> 'exception_type', traceback ->> 'exception_message')
+                SELECT (traceback #>> '{{}}')::jsonb ->> 'exception_message'  -- our codec stores it as a JSON string
                 FROM pgqueuer_log WHERE job_id = job.id AND traceback IS NOT NULL ORDER BY id DESC LIMIT 1
             ), '') AS error
             FROM pgqueuer job WHERE {FAILED} ORDER BY id DESC LIMIT 30""",
@@ -87,6 +96,18 @@ async def failed(tx: Tx, workspace_id: int | None) -> list[asyncpg.Record]:
 async def retry(tx: Tx, workspace_id: int | None, job_id: int) -> None:
     held = await tx.fetch(f"SELECT id FROM pgqueuer WHERE {FAILED} AND id = $2::bigint", workspace_id, job_id)
     await pgqueuer.Queries(pgqueuer.AsyncpgDriver(tx)).requeue_jobs([job["id"] for job in held])  # type: ignore[arg-type]
+
+
+async def backlog(tx: Tx) -> dict[str, float]:
+    row = await tx.fetchrow(
+        """SELECT count(*) FILTER (WHERE due) AS due, count(*) FILTER (WHERE status = 'queued' AND NOT due) AS later,
+                  count(*) FILTER (WHERE status = 'picked') AS running,
+                  count(*) FILTER (WHERE status = 'failed') AS failed,
+                  coalesce(extract(epoch FROM now() - min(execute_after) FILTER (WHERE due)), 0) AS seconds
+           FROM (SELECT status, execute_after, status = 'queued' AND execute_after <= now() AS due
+                 FROM pgqueuer WHERE strpos(entrypoint, '@') = 0) job"""
+    )
+    return dict(row or {})
 
 
 async def drop_namespace(tx: Tx) -> None:
@@ -100,10 +121,16 @@ def backoff(attempt: int) -> float:
 
 
 class Worker:
-    def __init__(self, db: Database, patience: Callable[[Exception], float | None] = lambda _: None) -> None:
+    def __init__(
+        self,
+        db: Database,
+        patience: Callable[[Exception], float | None] = lambda _: None,
+        mask: Callable[[str], str] = redaction.redacted,
+    ) -> None:
         """`patience` gives the wait that an error asks for, if it is one that should never use up a job's attempts."""
-        self._manager = pgqueuer.QueueManager(pgqueuer.Queries(_Driver(db)))
-        self._patience = patience
+        self._driver = _Driver(db)
+        self._manager = pgqueuer.QueueManager(pgqueuer.Queries(self._driver))
+        self._patience, self._mask = patience, mask
         self._running: set[asyncio.Future[None]] = set()
 
     def handle(
@@ -113,24 +140,41 @@ class Worker:
         give_up: Callable[[J, Exception], Awaitable[None]] | None = None,
     ) -> None:
         """After its last attempt a job is kept for Retry, and `give_up` tells whoever was waiting for it."""
+        name = kind.__name__
 
         async def run(queued: pgqueuer.Job) -> None:
-            job = kind.model_validate_json(queued.payload or b"")
+            with tracing.resumed(queued.headers or {}), tracing.span(f"job {name}", job=f"{name}/{queued.id}"):
+                wait = await attempt(kind.model_validate_json(queued.payload or b""), queued.attempts + 1)
+            metrics.JOBS.labels(name, "done" if wait is None else "postponed").inc()
+            if wait is not None:  # PgQueuer counts each return to the queue as an attempt, and this was none
+                await self._driver.execute(
+                    "UPDATE pgqueuer SET attempts = $2 - 1 WHERE id = $1", queued.id, queued.attempts
+                )
+                raise RetryRequested(timedelta(seconds=wait))
+
+        async def attempt(job: J, number: int) -> float | None:
             CURRENT_JOB.set(job)
             try:
                 await self._interruptibly(handler(job))
             except Obsolete:
                 pass
             except Exception as error:
-                if (wait := self._wait_after(error, queued.attempts, kind.attempts)) is not None:
-                    raise RetryRequested(timedelta(seconds=wait), str(error)) from None
-                if give_up:
-                    await give_up(job, error)
-                raise
+                if (wait := self._postponement(error)) is not None:
+                    return wait
+                said = self._mask(str(error)).replace("\0", "")
+                if number < kind.attempts and not isinstance(error, Refused):
+                    metrics.JOBS.labels(name, "retried").inc()
+                    log.warning("Attempt %d failed: %r", number, error, exc_info=error if number == 1 else None)
+                    raise RetryRequested(timedelta(seconds=backoff(number - 1)), said) from None
+                metrics.JOBS.labels(name, "failed").inc()
+                log.exception("Attempt %d failed, and the job is kept for Retry", number)
+                with contextlib.suppress(Obsolete):
+                    if give_up:
+                        await give_up(job, error if said == str(error) else GaveUp(said))
+                raise GaveUp(f"{type(error).__name__}: {said}") from None
+            return None
 
-        self._manager.entrypoint(kind.__name__ + NAMESPACE.get(), concurrency_limit=kind.at_once, on_failure="hold")(
-            run
-        )
+        self._manager.entrypoint(name + NAMESPACE.get(), concurrency_limit=kind.at_once, on_failure="hold")(run)
 
     async def run(self) -> None:
         await self._manager.run(dequeue_timeout=timedelta(seconds=1), heartbeat_timeout=timedelta(seconds=8))
@@ -153,20 +197,15 @@ class Worker:
         finally:
             self._running.discard(task)
 
-    def _wait_after(self, error: Exception, attempt: int, attempts: int) -> float | None:
+    def _postponement(self, error: Exception) -> float | None:
         if isinstance(error, Later):
             return error.seconds
         if isinstance(error, Superseded):
             return 60  # not deleted, in case the other worker dies; if it finishes, it deletes the job
-        if isinstance(error, Refused):
-            return None
         if (wait := self._patience(error)) is not None:
             log.warning("Waiting: %s", error)
-            return max(wait, backoff(attempt))
-        if attempt + 1 >= attempts:
-            return None
-        log.warning("Attempt %d failed: %r", attempt + 1, error, exc_info=error if attempt == 0 else None)
-        return backoff(attempt)
+            return max(wait, backoff(1))
+        return None
 
 
 class _Driver(pgqueuer.AsyncpgPoolDriver):

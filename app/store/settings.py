@@ -3,12 +3,12 @@
 import os
 import re
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from cryptography.hazmat.primitives.serialization import load_pem_private_key
 from pydantic import AfterValidator, Field, SecretStr
 
-from app.store.layers import Declared, Names
+from app.store.layers import AnyCase, Declared, Names
 
 
 def host_and_port(address: str) -> tuple[str, int]:
@@ -77,6 +77,12 @@ class Boot(Declared):
     admin_addr: Address = Field("127.0.0.1:8781", title="Console address", description="The operator's console.")
     git_cache_megabytes: int = Field(
         10_000, ge=1, title="Git cache size", description="Past this, the repositories least recently used are dropped."
+    )
+    log_format: Annotated[Literal["auto", "text", "json"], AnyCase] = Field(
+        "auto", title="Log format", description="`text`, `json`, or `auto` for text on a terminal and JSON off one."
+    )
+    log_level: Annotated[Literal["debug", "info", "warning", "error"], AnyCase] = Field(
+        "info", title="Log level", description="`debug`, `info`, `warning` or `error`."
     )
 
 
