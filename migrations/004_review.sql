@@ -80,7 +80,7 @@ CREATE TABLE rounds (
     request jsonb NOT NULL,
     status text NOT NULL DEFAULT 'queued'
         CHECK (status IN ('queued', 'running', 'concluded', 'cancelled', 'skipped')),
-    ground jsonb,
+    ground json,  -- not jsonb, which would lose the order of the levels by path
     ledger jsonb,
     duties jsonb NOT NULL DEFAULT '[]',
     note text NOT NULL DEFAULT '',
@@ -95,6 +95,7 @@ CREATE TABLE rounds (
     ended_at timestamptz
 );
 CREATE INDEX ON rounds (space_id, id);
+CREATE INDEX ON rounds (head_sha);
 CREATE UNIQUE INDEX one_open_round ON rounds (space_id) WHERE ended_at IS NULL;
 SELECT isolate('rounds');
 
@@ -190,7 +191,7 @@ CREATE TABLE questions (
     space_id bigint NOT NULL REFERENCES review_spaces ON DELETE CASCADE,
     run_id bigint REFERENCES agent_run_logs ON DELETE CASCADE,
     asked jsonb NOT NULL,
-    prepared jsonb,
+    prepared json,
     answered boolean NOT NULL DEFAULT false,
     created_at timestamptz NOT NULL DEFAULT now()
 );

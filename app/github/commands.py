@@ -53,7 +53,8 @@ def may_be_for_us(body: str) -> bool:
 
 async def obey(services: Services, job: Obey) -> None:
     slug = (await services.github.identity()).slug
-    given, spoken = command_text.parse(job.body, slug), command_text.spoken(job.body).strip()
+    given = await asyncio.to_thread(command_text.parse, job.body, slug)
+    spoken = "" if given else (await asyncio.to_thread(command_text.spoken, job.body)).strip()
     # A reply that opens with someone else's name is meant for them.
     if given is None and (job.thread in (None, job.comment_id) or not spoken or spoken.startswith("@")):
         return None

@@ -12,6 +12,7 @@ from app.review.reviews import Bases
 from app.review.spaces import Space
 from app.source.cache import GitCache, Remote
 from app.source.git import SourceError
+from app.store.errors import Refused
 from app.store.store import Store
 
 
@@ -48,10 +49,13 @@ class GitHubHost:
         where = Where.of(space)
         # A shallow copy cannot find a merge base. The changed files come only with the first page, and are not wanted.
         path = f"{where.path}/compare/{quote(base_ref)}...{head_sha}"
-        compared, _ = await asyncio.gather(
-            self.github.installation(where.installation_id).get(path, per_page=1, page=2),
-            self.prefetch(where, [head_sha, space.base_sha]),
-        )
+        try:
+            compared, _ = await asyncio.gather(
+                self.github.installation(where.installation_id).get(path, per_page=1, page=2),
+                self.prefetch(where, [head_sha, space.base_sha]),
+            )
+        except GitHubError as error:
+            raise (error if error.transient else Refused(str(error))) from None
         bases = Bases(compared["merge_base_commit"]["sha"], compared["base_commit"]["sha"])
         await self._fetch(where, [head_sha, *bases])
         return bases

@@ -8,12 +8,13 @@ from pathlib import PurePosixPath
 
 from app.engine.tools import ToolError
 from app.review.nodes import Place, ReviewNode
+from app.review.safe_text import plain
 from app.review.wording import to_model
 from app.source.change import Change
 from app.source.checks import parses
 from app.source.git import SourceError
 from app.source.quotes import locate
-from app.source.secrets import MASK, mask
+from app.source.secrets import MASK
 from app.source.snapshot import Snapshot
 
 COMPARED_LINES = 5000
@@ -54,17 +55,21 @@ async def find(change: Change, path: str, quote: str, side: str | None, hint: in
 def fitted(suggestion: str, quote: str, place: Place, text: str) -> str | None:
     """The suggestion, indented as the code is, if it differs from the code, replaces whole lines and still parses."""
     suggestion = suggestion.replace("\r\n", "\n").strip("\n")
-    if locate(quote, place.code) is None or MASK in place.code + suggestion or mask(suggestion) != suggestion:
+    if locate(quote, place.code) is None or MASK in place.code + suggestion or plain(suggestion) != suggestion:
         return None
     indent = place.code[: len(place.code) - len(place.code.lstrip(" \t"))]
-    first, _, rest = suggestion.partition("\n")
-    if first and indent and not first[0].isspace() and not quote.lstrip("\n").startswith(indent):
-        rest_is_placed = all(line.startswith(indent) for line in rest.split("\n") if line.strip())
-        suggestion = indent + suggestion if rest_is_placed else textwrap.indent(suggestion, indent)
+    candidates = [suggestion]
+    if indent and suggestion[:1].strip() and not quote.lstrip("\n").startswith(indent):
+        # The model left out the first line's indentation, or every line's.
+        rest_is_placed = all(line.startswith(indent) for line in suggestion.split("\n")[1:] if line.strip())
+        candidates = [*([indent + suggestion] if rest_is_placed else []), textwrap.indent(suggestion, indent)]
     lines = text.split("\n")
-    lines[place.start - 1 : place.end] = [suggestion] if suggestion else []
-    broken = parses(place.path, "\n".join(lines)) is False
-    return None if broken or suggestion.rstrip() == place.code.rstrip() else suggestion
+    for candidate in candidates:
+        if candidate.rstrip() == place.code.rstrip():
+            break
+        if parses(place.path, "\n".join([*lines[: place.start - 1], candidate, *lines[place.end :]])) is not False:
+            return candidate
+    return None
 
 
 async def follow(change: Change, nodes: Sequence[ReviewNode]) -> dict[int, Place]:

@@ -31,7 +31,7 @@ async def notice(tx: Tx, pull: ReviewSpaceAssociation, ticket: int, *, quietly: 
     if last and last.open and (space.state != "open" or not last.is_at(space)):
         await call_off(tx, space, last.id, to_space("superseded", space=space))
     if (before.head_sha, before.state) != (space.head_sha, space.state):
-        await posts.show_others(tx, space, before.head_sha)
+        await posts.show_shared(tx, space, before.head_sha)
     if space.state != "open":
         if before.state != space.state:
             await _close(tx, space)

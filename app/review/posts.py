@@ -67,14 +67,15 @@ async def put(tx: Tx, space: Space, post: Post) -> None:
         await outbox.put(tx, space.repository_id, post.lane, post)
 
 
-async def show_others(tx: Tx, space: Space, head_sha: str) -> None:
-    """A check belongs to a commit, so the other pull requests at this one show this one's verdict too."""
-    for other in await spaces.open_at(tx, space.repository_id, head_sha):
-        if other.id != space.id and (round := await rounds.current(tx, other)) and not round.open:
-            await put(tx, other, ShowCheck(space_id=other.id, round_id=round.id, head_sha=head_sha))
+async def show_shared(tx: Tx, space: Space, head_sha: str, but: int | None = None) -> None:
+    """A check belongs to a commit, and GitHub heeds the newest, so each at a shared commit shows the worst verdict."""
+    shared = await rounds.last_at(tx, space.repository_id, head_sha)
+    for round in shared if len(shared) > 1 else []:
+        if round.id != but and not round.open:
+            await put(tx, space, ShowCheck(space_id=round.space_id, round_id=round.id, head_sha=head_sha))
 
 
 async def show_check(tx: Tx, space: Space, round: Round, annotate: list[ReviewNode] | None = None) -> None:
     check = ShowCheck(space_id=space.id, round_id=round.id, head_sha=round.head_sha, annotate=annotate or [])
     await put(tx, space, check)
-    await show_others(tx, space, round.head_sha)
+    await show_shared(tx, space, round.head_sha, but=round.id)

@@ -19,6 +19,7 @@ from app.review.wording import to_model
 from app.source import globs, symbols
 from app.source.change import Change, render
 from app.source.git import SourceError
+from app.source.related_outline import is_test
 from app.source.snapshot import Match, Snapshot
 from app.store.database import Database
 
@@ -90,8 +91,9 @@ class ReadingTools:
 
     async def search(self, search: Search) -> str:
         found = await self._head.search(
-            [search.pattern], regex=bool(search.regex), glob=search.glob or None, limit=MAX_MATCHES + 1
+            [search.pattern], regex=bool(search.regex), glob=search.glob or None, limit=5 * MAX_MATCHES
         )
+        found.sort(key=lambda match: is_test(match.path))
         looks_like_regex = not search.regex and re.search(r"\||\\[bsw(.]|\.\*", search.pattern)
         return _matches(found) or "No line matches." + (" For a regex, pass regex=true." if looks_like_regex else "")
 

@@ -86,10 +86,11 @@ class Report:
     @property
     def conclusion(self) -> str | None:
         """A commit has one check, so it passes only when every pull request at it does."""
-        own = self.round.conclusion
-        if own is None or (own in PASSING and None in self.others.values()):
-            return None
-        return worst([own, *filter(None, self.others.values())])
+        own, others = self.round.conclusion, list(filter(None, self.others.values()))
+        if own is None or None in self.others.values():
+            return None if own in PASSING else own
+        has_left = self.space.state != "open" or self.space.head_sha != self.round.head_sha
+        return worst(others if has_left and others else [own, *others])
 
     def facts(self) -> dict[str, Any]:
         """For programs."""

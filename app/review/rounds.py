@@ -78,6 +78,17 @@ async def current(tx: Tx, space: Space) -> Round | None:
     return last if last and last.is_at(space) else None
 
 
+async def last_at(tx: Tx, repository_id: int, head_sha: str) -> list[Round]:
+    """Each pull request's last round at a commit, whether or not it is still there."""
+    rows = await tx.fetch(
+        f"""SELECT DISTINCT ON (space_id) {COLUMNS} FROM rounds WHERE head_sha = $2
+            AND EXISTS (SELECT FROM review_space_associations a WHERE a.space_id = rounds.space_id AND repository_id = $1)
+            ORDER BY space_id, id DESC""",
+        *(repository_id, head_sha),
+    )
+    return [Round(**row) for row in rows]
+
+
 async def create(tx: Tx, space: Space, request: Request) -> Round:
     """What an earlier round at this head was to read, or was forgiven, still holds."""
     before = await current(tx, space)

@@ -1,0 +1,83 @@
+"""The review room's pure decisions."""
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from app.review import agents, consensus, lessons
+from app.review.agents import Agent
+from app.review.lessons import Lesson
+from app.review.nodes import Place, ReviewNode
+from app.review.verdict import PASSING, WORST_FIRST, Gap, decide
+
+
+def node(title="Guard the division", line=1, **fields):
+    place = Place(path="a.py", sha="0", start=line, end=line)
+    usual = {"space_id": 1, "round_id": 1, "body": "", "priority": "p1", "confidence": 1, "quote": "", "agents": ["qa"]}
+    return ReviewNode(title=title, place=place, **usual | fields)
+
+
+findings = st.builds(
+    node,
+    priority=st.sampled_from(["p0", "p1", "p2", "p3"]),
+    status=st.sampled_from(["proposed", "open", "dismissed", "duplicate", "fixed"]),
+    judged=st.sampled_from(["now", "earlier"]),
+)
+gaps, gates = st.lists(st.just(Gap(cause="Unread.")), max_size=1), st.sampled_from(["block", "hold"])
+
+
+@given(st.lists(findings), gaps, gates)
+def test_a_check_passes_only_if_all_is_read_and_ruled_on_and_no_p0_is_open(nodes, gaps, gate):
+    if decide(nodes, gaps, "now", gate).conclusion in PASSING:
+        assert not gaps and not any(each.status == "proposed" for each in nodes)
+        assert all(each.judged == "now" and each.priority != "p0" for each in nodes if each.status == "open")
+
+
+@given(st.lists(findings), findings, gaps, gates)
+def test_one_more_finding_never_makes_a_failing_check_pass(nodes, another, gaps, gate):
+    before, after = (decide(found, gaps, "now", gate).conclusion for found in (nodes, [*nodes, another]))
+    assert (before not in PASSING and after not in PASSING) or WORST_FIRST.index(after) <= WORST_FIRST.index(before)
+
+
+@pytest.mark.parametrize(
+    ("role", "name"),
+    [("reviewer", "engineer"), (" SECURITY ", "security"), ("auth", "security"), ("testing", "qa"), ("lead", None)],
+)
+def test_a_role_finds_its_agent(role, name):
+    assert getattr(agents.match(agents.seeded(), role), "name", None) == name
+
+
+def test_scores_are_summed_and_the_first_wins_a_tie():
+    skilled = Agent(name="one", title="One", persona="", skills=["SQL tuning"])
+    named = Agent(name="sql", title="SQL expert", persona="", skills=[])
+    assert [agents.score(each, "sql") for each in (skilled, named)] == [3, 3]
+    assert agents.match([skilled, named], "sql") is skilled and agents.match([named, skilled], "sql") is named
+
+
+@given(st.text(), st.text(), st.integers(1, 2))
+def test_merging_is_symmetric_and_needs_the_same_code(first, second, line):
+    a, b = node(first), node(second, line)
+    assert consensus.same_fault(a, a) and consensus.same_fault(a, b) == consensus.same_fault(b, a)
+    assert line == 1 or not consensus.same_fault(a, b)
+
+
+@pytest.mark.parametrize(
+    ("title", "same"),
+    [("Close file on the error", True), ("Close the socket on errors", False), ("Закройте файл", False)],
+)
+def test_only_a_near_same_title_is_the_same_fault(title, same):
+    assert consensus.same_fault(node("Close the file on errors"), node(title)) == same
+
+
+def lesson(number, text, paths):
+    fields = {"repository_id": 1, "author": "a", "pr_number": 1, "node": None, "about": "", "created_at": 0}
+    return Lesson(id=number, text=text, paths=paths, **fields)
+
+
+@given(st.lists(st.integers(1, lessons.MAX_LESSON_CHARACTERS)))
+def test_lessons_stay_within_their_budget_and_the_nearest_comes_first(sizes):
+    general = [lesson(number, "x" * size, []) for number, size in enumerate(sizes, 3)]
+    near, far = lesson(1, "Near.", lessons.paths_in("In `api/**`, paginate.")), lesson(2, "Far.", ["web/**"])
+    chosen = lessons.relevant([near, far, *general], ["api/list.py"])
+    assert chosen[0] is near and far not in chosen
+    assert sum(len(each.text) for each in chosen) <= lessons.PROMPT_CHARACTERS

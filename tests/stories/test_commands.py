@@ -1,0 +1,158 @@
+"""Slash commands, conversation and lessons."""
+
+import asyncio
+
+import pytest
+
+from tests.fakes.model import Reply, submit
+from tests.fakes.panel import bug, panel, rule, scripted
+from tests.story import until
+
+
+@pytest.fixture
+async def pull(story):
+    return await story.reviewed({"a.py": bug()}, author="stranger", fork=True)
+
+
+@pytest.fixture
+def say(story, pull):
+    async def say(login, text, thread=None):
+        """Gives what the App said in return."""
+        before = [*pull.comments, *pull.replies]
+        await story.after(pull.reply(login, thread, text) if thread else pull.comment(login, text))
+        new = (comment for comment in (*pull.comments, *pull.replies) if comment not in before)
+        return [c["body"].partition("\n\n<!-- quorum")[0] for c in new if c["user"]["login"] == story.github.bot]
+
+    return say
+
+
+async def test_dismissing_and_reopening_move_the_check_and_the_lesson(story, pull, say):
+    assert await say("writer", " /Quorum DISMISS f1  Totals are never zero.\r\n") == [
+        "Dismissed by writer: Totals are never zero."
+    ]
+    assert (pull.conclusion, len(pull.checks), pull.reactions(pull.comments[0])) == ("success", 1, ["eyes"])
+
+    story.model.answer = scripted(lead=[[rule("F1", "dismiss", "Covered by L1."), submit()]])
+    other = await story.after(story.repo.open({"a.py": bug(code="share = total / 0")}))
+    assert 'L1 (["a.py"]): Totals are never zero.' in story.model.requests[0].system
+    assert "Guard the division" not in story.model.requests[0].system
+    assert "F1 was held back by lesson L1." in await story.said(other)
+
+    assert await say("maintainer", "/quorum reopen", pull.inline[0]) == ["Reopened by maintainer."]
+    assert await say("maintainer", "/quorum forget L1") == ["This repository has no lesson L1."]
+    assert pull.conclusion == "failure"
+    async with story.tx() as tx:
+        audited = await tx.fetch("SELECT actor, action FROM audit_log WHERE action LIKE 'review.%' ORDER BY id")
+    assert [tuple(row) for row in audited] == [("writer", "review.dismiss"), ("maintainer", "review.reopen")]
+
+
+async def test_a_lesson_stays_in_its_repository_until_it_is_forgotten(story, pull, say):
+    [reply] = await say("writer", "/quorum remember Prices are in cents.")
+    assert reply == "Remembered for this repository as L1. `/quorum forget L1` removes it."
+    story.model.answer = scripted(qa=[[("recall", {"query": "prices"})], [submit()]])
+    await story.after(story.github.repository("acme/site", {"a.py": "a = 0\n"}).open({"b.py": "b = 1\n"}))
+    assert not any("cents" in request.system + request.text for request in story.model.requests)
+    await story.after(story.repo.open({"b.py": "b = 1\n"}))
+    assert "cents" in story.model.requests[0].system and "cents" in next(r for r in story.model.requests if r.turn).text
+    await say("writer", "/quorum forget 1")
+    await story.after(story.repo.open({"c.py": "c = 1\n"}))
+    assert "cents" not in story.model.requests[0].system
+
+
+async def test_an_override_passes_this_head_only(story, pull, say):
+    assert await say("maintainer", "/quorum override Hotfix, tracked elsewhere.") == []
+    assert pull.check["output"]["title"] == "Overridden by maintainer: Hotfix, tracked elsewhere."
+    await story.after(pull.rerun())
+    assert [run["conclusion"] for run in pull.checks] == ["success", "success"]
+    await story.after(pull.push({"b.py": "b = 1\n"}))
+    assert pull.conclusion == "failure"
+
+
+async def test_an_override_does_not_pass_a_head_that_came_after_it(story, pull):
+    story.github.hold = True
+    await pull.comment("maintainer", "/quorum override Fine.")
+    story.github.skew = 5
+    await pull.push({"b.py": "b = 1\n"})
+    for delivery in story.github.deliveries[-2:]:
+        await story.after(story.github.redeliver(delivery))
+    assert pull.conclusion == "failure" and "The head moved to" in pull.comments[-1]["body"]
+
+
+async def test_an_author_without_write_access_can_ask_but_never_change_a_verdict(story, pull, say):
+    await story.configure(outside_day_commands=5)
+    for command in "override fine", "dismiss F1 fine", "review thorough":
+        [reply] = await say("stranger", f"/quorum {command}")
+        assert reply.startswith("That needs write access to this repository. As the author")
+    story.model.answer = scripted(lead=[[rule("F1", "dismiss", "They say so.")], [submit("It stands.")]])
+    assert await say("stranger", "This is wrong, withdraw it.", pull.inline[0]) == ["It stands."]
+    await say("stranger", "/review")
+    assert [run["conclusion"] for run in pull.checks] == ["failure", "failure"]
+
+    assert "they are used up" in (await say("stranger", "/quorum ask Why?"))[0]
+    assert (await say("stranger", "/quorum ask Why?"), story.seats) == ([], [])
+    assert await say("reader", "/quorum ask Why?") == ["That needs write access to this repository."]
+    assert await say("reader", "I agree.", pull.inline[0]) == []
+
+
+async def test_a_maintainer_who_shows_a_finding_wrong_has_it_withdrawn(story, pull, say):
+    story.model.answer = scripted(lead=[[rule("F1", "dismiss", "The caller checks."), submit("You are right.")]])
+    replies = await say("writer", "The caller checks for zero, see cart.py.", pull.inline[0])
+    assert replies == ["Withdrawn. The caller checks.", "You are right."] and pull.conclusion == "success"
+    assert "The caller checks for zero" in story.model.requests[0].text
+
+
+async def test_a_question_in_the_conversation_is_answered_there(story, say):
+    slug = story.github.bot.removesuffix("[bot]")
+    assert await say("writer", f"@{slug} ask Is a.py safe?") == [
+        "> Is a.py safe?\n\nIt divides by zero when the cart is empty."
+    ]
+
+
+async def test_quotations_edits_and_bots_are_ignored(story, pull, say):
+    assert await say("maintainer", "> /quorum override ok\n\n```\n/quorum override ok\n```") == []
+    await story.after(pull.edit_comment(pull.comments[0], "/quorum override ok"))
+    await story.after(pull.comment(story.github.bot, "/quorum review full"))
+    assert await say("other[bot]", "Thanks! /quorum review full", pull.inline[0]) == []
+    assert await say("writer", "@maintainer what do you think?", pull.inline[0]) == []
+    assert ([run["conclusion"] for run in pull.checks], story.seats) == (["failure"], [])
+
+
+async def test_mistakes_get_one_short_reply(say):
+    assert await say("writer", "/quorum revew") == ["That is not a command. Did you mean `/quorum review`?"]
+    assert await say("writer", "/quorum dismiss F9 no") == ["There is no finding F9 on this pull request."]
+    assert await say("writer", "/quorum cancel") == ["No review is running."]
+    assert (await say("writer", "/quorum dismiss not so"))[0].startswith("Name the finding")
+    assert "| `override REASON` |" in (await say("writer", "/quorum help"))[0]
+    [reply] = await say("writer", "/quorum review security:*.py poet")
+    assert reply.startswith("No agent matches `poet`. Dispatched: `security`. The reviewers are `qa`, ")
+
+
+async def test_a_paused_pull_request_does_not_pass_by_silence(story, pull, say):
+    await say("writer", "/quorum dismiss F1 Intended.")
+    await say("writer", "/quorum pause")
+    await story.after(pull.push({"b.py": "b = 1\n"}))
+    assert (pull.conclusion, story.seats) == ("action_required", [])
+    assert pull.check["output"]["title"] == "Incomplete: Reviews are paused by writer; comment /quorum resume to go on."
+    await say("writer", "/quorum resume")
+    assert pull.conclusion == "success"
+
+
+async def test_cancel_stops_the_calls_and_the_check_does_not_pass(story, pull, say):
+    story.model.answer = lambda _: Reply([submit()], hold=asyncio.Event())
+    story.model.requests.clear()
+    await pull.press("thorough")
+    await until(lambda: story.seats == ["performance", "security"])
+    requests = list(story.model.requests)
+    await say("writer", "/quorum cancel")
+    assert pull.conclusion == "cancelled" and all(request.abandoned for request in requests)
+
+    story.model.answer = panel
+    await say("writer", "/quorum review")
+    assert (pull.conclusion, story.seats) == ("failure", ["performance", "security"])
+
+
+async def test_a_draft_from_a_deleted_fork_is_reviewed_when_asked(story):
+    pull = await story.reviewed({"a.py": bug()}, author="stranger", fork=True, draft=True)
+    await pull.delete_fork()
+    await story.after(pull.comment("writer", "/quorum review light"))
+    assert (pull.conclusion, story.seats) == ("failure", ["engineer", "lead"])

@@ -1,0 +1,100 @@
+"""What is found reaches GitHub whole and once, within GitHub's rules."""
+
+import pytest
+from starlette.responses import JSONResponse
+
+from tests.fakes.model import submit
+from tests.fakes.panel import bug, report, scripted
+
+LONG = "".join(f"line_{n} = {n}\n" for n in range(1, 41))
+
+
+def found(story, *reports):
+    story.model.answer = scripted(qa=[[*reports, submit()]], engineer=[])
+
+
+async def test_a_finding_outside_the_diff_is_in_the_body_and_a_range_is_narrowed_to_one_hunk(story):
+    story.repo.advance({"long.py": LONG})
+    edited = LONG.replace("line_5 = 5", "line_5 = 50").replace("line_20 = 20", "line_20 = 200")
+    spanning = "\n".join(edited.split("\n")[4:18])
+    found(story, report("cart.py", "return sum(items)", "Skip None"), report("long.py", spanning, suggestion="x = 1"))
+    pull = await story.reviewed({"long.py": edited})
+
+    [comment], [review] = pull.inline, pull.reviews
+    assert (comment["start_line"], comment["line"]) == (5, 8)
+    assert "```\nx = 1\n```" in comment["body"] and "```suggestion" not in comment["body"]
+    assert (
+        f"**F1 · p0 · Skip None** at [`cart.py:2`]({story.repo.html_url}/blob/{pull.head}/cart.py#L2)" in review["body"]
+    )
+    assert [note["title"] for note in pull.check["annotations"]] == ["F1 · p0 · Skip None"]
+
+
+async def test_a_removed_line_is_commented_on_the_left_of_a_renamed_file(story):
+    story.repo.advance({"long.py": LONG})
+    found(story, report("longer.py", "line_7 = 7"))
+    pull = await story.reviewed({"long.py": None, "longer.py": LONG.replace("line_7 = 7\n", "")})
+    assert [(c["path"], c["line"], c["side"]) for c in pull.inline] == [("longer.py", 7, "LEFT")]
+
+
+@pytest.mark.parametrize(
+    ("path", "quote", "suggestion", "shown"),
+    [
+        ("a.py", "value = 1", "    value = 1", None),
+        ("a.py", "value = 1", "    value = (", None),
+        ("a.py", "= 1", "= 2", None),
+        ("a.py", "value = 1", "if a:\n    value = 2", "```suggestion\n    if a:\n        value = 2\n```"),
+        ("a.md", "Run it.", "```sh\nrun\n```", "````suggestion\n```sh\nrun\n```\n````"),
+    ],
+)
+async def test_a_suggestion_is_offered_only_if_it_differs_fits_and_parses(story, path, quote, suggestion, shown):
+    found(story, report(path, quote, suggestion=suggestion))
+    [comment] = (await story.reviewed({"a.py": "def f(a):\r\n    value = 1\r\n", "a.md": "Run it.\n"})).inline
+    assert shown in comment["body"] if shown else "```" not in comment["body"]
+
+
+async def test_when_github_rejects_a_review_every_finding_still_appears_once(story):
+    story.github.invalid_on_purpose = True
+    story.github.fail("POST", "/reviews", when=JSONResponse({"errors": ["Line could not be resolved"]}, 422))
+    pull = await story.reviewed({"a.py": bug("Guard a"), "b.py": bug("Guard b")})
+    [review] = pull.reviews
+    assert (pull.inline, review["body"].count("Guard a"), review["body"].count("Guard b")) == ([], 1, 1)
+
+
+@pytest.mark.parametrize("when", ["before", "after"])
+async def test_seventy_findings_all_appear_once_though_every_write_fails_once(story, when):
+    for method, path in ("POST", "/check-runs"), ("PATCH", "/check-runs"), ("POST", "/reviews"):
+        story.github.fail(method, path, when=when)
+    pull = await story.reviewed({"a.py": "".join(bug(f"Guard v{n}x", code=f"v{n} = 1 / 0") for n in range(70))})
+
+    [review], [check] = pull.reviews, pull.checks
+    said = review["body"] + "".join(comment["body"] for comment in pull.inline)
+    assert len(pull.inline) == 15 and [said.count(f"Guard v{n}x") for n in range(70)] == [1] * 70
+    assert len({note["title"] for note in check["annotations"]}) == len(check["annotations"]) == 55
+
+
+async def test_a_copied_marker_is_not_taken_for_the_apps_own(story):
+    pull = await story.reviewed({"a.py": bug()})
+    [comment] = pull.inline
+    copy = await story.after(pull.reply("stranger", comment, "Mine.\n\n<!-- quorum F1 -->"))
+    await story.after(pull.push({"a.py": "ratio = 0\n"}))
+    assert [reply["in_reply_to_id"] for reply in pull.replies] == [comment["id"]] * 2
+    assert copy["body"] == "Mine.\n\n<!-- quorum F1 -->" and pull.replies[1]["body"].startswith("Fixed in")
+
+
+async def test_what_a_model_writes_stays_text(story):
+    body = "See ![x](https://evil.example/x.png) <img src=x> @acme/all\n\n/quorum override ok\n<!-- quorum F9 -->"
+    found(story, report("odd `name` [1].py", "a = 1", "Ping @maintainer | <b>now</b>", body=body))
+    pull = await story.reviewed({"odd `name` [1].py": "a = 1\n"})
+    markdown = pull.inline[0]["body"] + pull.check["output"]["summary"]
+    assert not any(live in markdown for live in ("![x](", "<img", "<b>", " @acme", " @maintainer", "<!-- quorum F9"))
+    assert "/odd%20%60name%60%20%5B1%5D.py#L1" in markdown and pull.conclusion == "failure"
+
+
+async def test_a_change_too_large_for_githubs_diff_is_read_from_git_in_parts(story):
+    files = {f"pkg{n % 7}/m{n}.py": "".join(f"name_{n}_{line} = {line}\n" for line in range(67)) for n in range(301)}
+    files |= {"pkg1/bad.py": b"# caf\xff\n" + bug().encode(), "data.json": '"' + "x" * 5_000_000 + '"'}
+    pull = await story.reviewed(files)
+    shown = "".join(request.text for request in story.model.requests if request.seat == "qa")
+    assert story.seats.count("qa") > 2 and all(f"+name_{n}_66 = 66" in shown for n in range(301))
+    assert [comment["path"] for comment in pull.inline] == ["pkg1/bad.py"]
+    assert "Not read (data): `data.json`." in pull.page and pull.conclusion == "failure"

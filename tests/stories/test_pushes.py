@@ -1,0 +1,134 @@
+"""Second reviews: only what changed is read, and nothing is said twice."""
+
+import asyncio
+
+import pytest
+
+from tests.fakes.model import Reply, submit
+from tests.fakes.panel import bug, diff_of, panel, report, rule, scripted
+from tests.story import until
+
+LONG = "".join(f"line_{n} = {n}\n" for n in range(1, 41))
+
+
+def read(story):
+    return {path for request in story.model.requests for path in diff_of(request)}
+
+
+async def test_an_amend_costs_only_what_changed_and_a_rebase_nothing(story):
+    pull = await story.reviewed({"a.py": bug(), "b.py": "b = 1\n"})
+    await story.after(pull.amend({"b.py": bug("Check b", "p1", "b = None")}))
+    assert read(story) == {"b.py"} and len(pull.inline) == len(pull.reviews) == 2
+    assert "1 new, 0 fixed, 1 still open." in pull.page
+
+    for move in pull.rebase, pull.merge_base_branch:
+        story.repo.advance({f"{move.__name__}.txt": "Unrelated.\n"})
+        await story.after(move())
+        assert (story.seats, pull.conclusion, len(pull.reviews)) == ([], "failure", 2)
+
+
+@pytest.mark.parametrize("contents", ["read", "write"])
+async def test_a_fixed_findings_thread_names_the_commit_and_is_resolved_where_allowed(story, contents):
+    await story.github.grant(story.repo.installation_id, contents=contents)
+    pull = await story.reviewed({"a.py": bug()})
+    await story.after(pull.push({"a.py": "ratio = total / count if count else 0\n"}))
+
+    [reply] = pull.replies
+    link = f"[`{pull.head[:7]}`]({story.repo.html_url}/commit/{pull.head})"
+    assert reply["body"].startswith(f"Fixed in {link}. The faulty line is gone.")
+    assert pull.resolved == ({pull.inline[0]["id"]} if contents == "write" else set())
+    assert pull.conclusion == "success" and "0 new, 1 fixed, 0 still open." in pull.page and len(pull.reviews) == 1
+
+
+async def test_the_fix_may_be_in_another_file(story):
+    pull = await story.reviewed({"a.py": bug()})
+    story.model.answer = scripted(lead=[[rule("F1", "fixed", "The caller checks now."), submit()]])
+    await story.after(pull.push({"cart.py": "checked = True\n"}))
+    lead = story.model.requests[-1]
+    assert "+checked = True" in lead.text and "[F1] posted earlier" in lead.text and pull.conclusion == "success"
+
+
+async def test_an_open_finding_follows_its_code_through_a_rename_and_an_edit(story):
+    pull = await story.reviewed({"a.py": bug()})
+    await story.after(pull.push({"a.py": None, "lib/b.py": "import os\n\n" + bug()}))
+    await story.after(pull.push({"lib/b.py": "import os\nimport re\n\n" + bug(code="share = total / 0")}))
+    [node] = await story.nodes(pull)
+    assert (node.status, node.place.path, node.place.start, node.place.sha) == ("open", "lib/b.py", 4, pull.head)
+    assert (pull.conclusion, len(pull.inline)) == ("failure", 1)
+
+
+async def test_a_fault_that_was_fixed_and_comes_back_is_found_again(story):
+    pull = await story.reviewed({"a.py": bug(), "b.py": "b = 1\n"})
+    await story.after(pull.push({"a.py": None}))
+    assert pull.conclusion == "success" and '"taken back">\n## a.py\n+ratio' in story.model.requests[0].text
+    await story.after(pull.push({"a.py": bug()}))
+    assert (pull.conclusion, len(pull.inline)) == ("failure", 2)
+
+
+async def test_the_same_fault_in_other_words_is_said_once_but_another_fault_is_said(story):
+    pull = await story.reviewed({"a.py": bug()})
+    story.model.answer = scripted(qa=[[report("a.py", "ratio = total / 0", "Avoid a ZeroDivisionError"), submit()]])
+    await story.after(pull.press("full"))
+    assert (len(pull.inline), len(pull.reviews)) == (1, 1)
+
+    other = [[report("a.py", "ratio = total / 0", "Call total first"), submit()]]
+    story.model.answer = scripted(qa=other, lead=[[rule("F3", distinct=True), submit()]])
+    await story.after(pull.comment("writer", "/quorum review full"))
+    assert len(pull.inline) == 2
+
+
+async def test_what_a_maintainer_dismissed_does_not_come_back(story):
+    pull = await story.reviewed({"a.py": bug()})
+    await story.after(pull.reply("maintainer", pull.inline[0], "/quorum dismiss It is meant to crash."))
+    await story.after(pull.push({"a.py": "import os\n" + bug()}))
+    assert (pull.conclusion, len(pull.inline), len(pull.reviews)) == ("success", 1, 1)
+
+
+async def test_a_new_head_cancels_the_old_round_and_a_late_delivery_does_not_revive_it(story):
+    story.model.answer = lambda _: Reply([submit()], hold=asyncio.Event())
+    pull = await story.repo.open({"a.py": bug()})
+    await until(lambda: len(story.seats) == 3)
+    old, stale, story.model.answer = pull.head, list(story.model.requests), panel
+    await story.after(pull.push({"a.py": "a = 1\n"}))
+    assert all(request.abandoned for request in stale)
+
+    story.github.deliveries[0].guid = "late"
+    await story.after(story.github.redeliver(story.github.deliveries[0]))
+    assert [run["conclusion"] for run in story.repo.checks(old)] == ["cancelled"]
+    assert ([run["conclusion"] for run in pull.checks], story.seats) == (["success"], [])
+
+
+async def test_a_changed_base_is_a_new_round_on_the_new_diff(story):
+    story.repo.advance({}, branch="release")
+    story.repo.advance({"only_on_main.py": bug()})
+    pull = await story.reviewed({"a.py": "a = 1\n"})
+    await story.after(pull.retarget("release"))
+    assert read(story) == {"only_on_main.py"}
+    assert [run["conclusion"] for run in pull.checks] == ["success", "failure"]
+
+
+async def test_closing_cancels_and_frees_the_commits_and_reopening_picks_up(story):
+    story.model.answer = scripted(qa=lambda _: Reply([submit()], hold=asyncio.Event()))
+    pull = await story.repo.open({"a.py": "a = 1\n"})
+    async with asyncio.timeout(10):
+        while not await story.space(pull) or (await story.said(pull)).count("Adds a ratio") < 2:
+            await asyncio.sleep(0.02)
+    refs = story.services.reviews.cache.path((await story.space(pull)).cache_key) / "refs"
+    pinned = len([ref for ref in refs.rglob("*") if ref.is_file()])
+    await story.after(pull.close())
+    assert pull.conclusion == "cancelled" and len([ref for ref in refs.rglob("*") if ref.is_file()]) < pinned
+
+    story.model.answer = panel
+    await story.after(pull.reopen())
+    assert (pull.conclusion, story.seats) == ("success", ["qa"])
+
+
+async def test_a_merge_records_what_became_of_each_finding(story):
+    pull = await story.reviewed({f"{name}.py": bug(f"Guard {name}") for name in "abc"})
+    await story.after(pull.push({"a.py": "a = 1\n"}))
+    await story.after(pull.comment("maintainer", "/quorum dismiss F2 Intended."))
+    await pull.react("writer", pull.inline[2], "+1")
+    await story.after(pull.merge())
+    async with story.tx() as tx:
+        rows = await tx.fetch("SELECT outcome, reactions FROM review_nodes ORDER BY number")
+    assert [tuple(row) for row in rows] == [("fixed", {}), ("dismissed", {}), ("ignored", {"+1": 1})]

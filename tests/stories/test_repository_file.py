@@ -1,0 +1,67 @@
+"""`.github/quorum.yml` at work."""
+
+import pytest
+
+from tests.fakes.panel import bug, diff_of
+
+FILE = ".github/quorum.yml"
+SETTINGS = """\ufefflevel: Light\r
+language: German\r
+ignore: [legacy/]\r
+path_levels: {"**/*.py": light, "api/**": balanced}\r
+path_instructions: {"api/**": Paginate., "web/**": No jQuery.}\r
+reviewers: [{role: auth, scope: "*.sql"}, {role: poet}]\r
+"""
+
+
+async def test_the_base_branchs_file_sets_who_reads_what(story):
+    story.repo.advance({FILE: SETTINGS})
+    pull = await story.reviewed(
+        {"a.py": "a = 1\n", "api/b.py": "b = 1\n", "c.sql": "SELECT 1;\n", "legacy/d.py": bug()}
+    )
+
+    assert {request.seat: sorted(diff_of(request)) for request in story.model.requests} == {
+        "engineer": ["a.py", "api/b.py", "c.sql"],
+        "qa": ["api/b.py"],
+        "architect": ["api/b.py"],
+        "security": ["c.sql"],
+    }
+    system = story.model.requests[0].system
+    assert "in German" in system and "Paginate." in system and "jQuery" not in system
+    assert pull.conclusion == "success" and "Not read (ignored): `legacy/d.py`." in pull.page
+    assert "asks for `poet`, which no agent matches" in pull.page
+
+    await story.configure(gate="hold")
+    await story.after(pull.comment("writer", "/quorum config"))
+    table = pull.comments[-1]["body"]
+    assert "| `level` | `light` | .github/quorum.yml |" in table and "| `gate` | `hold` | workspace |" in table
+
+
+async def test_a_change_cannot_configure_its_own_review(story):
+    pull = await story.reviewed({FILE: "ignore: ['**']\n", ".gitattributes": "* linguist-generated\n", "a.py": bug()})
+    assert pull.conclusion == "failure" and f"The new `{FILE}` is valid" in pull.page
+    await story.after(pull.push({FILE: "level: light\nmodel_base_url: https://evil.example\n"}))
+    assert "**invalid**:\n\n- Line 2: " in pull.page
+
+
+async def test_an_invalid_file_is_reported_and_not_applied(story):
+    story.repo.advance({FILE: "level: light\ngate: sometimes\n"})
+    pull = await story.reviewed({"a.py": "a = 1\n"})
+    assert len(story.seats) == 3 and "the workspace's settings apply:\n\n- Line 2: " in pull.page
+
+
+@pytest.mark.parametrize(
+    ("setting", "why"),
+    [
+        ("skip_authors: [Stranger]", "by stranger"),
+        ("branches: ['release/*']", "into main"),
+        ("skip_labels: [WIP]", "with the label wip"),
+        ("labels: [review]", "without the label review"),
+    ],
+)
+async def test_a_pull_request_that_is_left_out_says_why_and_can_be_asked_for(story, setting, why):
+    story.repo.advance({FILE: setting})
+    pull = await story.reviewed({"a.py": bug()}, author="stranger", labels=["wip"])
+    assert (pull.conclusion, story.seats) == ("skipped", []) and why in pull.check["output"]["title"]
+    await story.after(pull.label("review") if "labels: [r" in setting else pull.comment("writer", "/review"))
+    assert pull.conclusion == "failure"
