@@ -53,7 +53,7 @@ def relevant(lessons: Sequence[Lesson], changed: Sequence[str]) -> list[Lesson]:
 def paths_in(text: str) -> list[str]:
     """The globs that a lesson names, such as `src/legacy/**` or `*.sql`."""
     found = []
-    for word in (word.strip("`'\"(),:;").rstrip(".") for word in text.split()):
+    for word in (word.lstrip("`'\"(").rstrip("`'\"),:;.") for word in text.split()):
         if word.startswith("*.") or ("/" in word and "://" not in word and ("*" in word or word.endswith("/"))):
             try:
                 found.append(globs.check(word))
