@@ -34,6 +34,8 @@ class Front:
                 response = await webhooks.receive(self.services.store, Request(scope, receive))
                 metrics.WEBHOOKS.labels(response.status_code).inc()
                 await response(scope, receive, send)
+        elif scope["path"] in ("/mcp", "/mcp/"):
+            await (self._health(scope) or await self._app("app.mcp.server", "endpoint"))(scope, receive, send)
         else:
             await (self._health(scope) or await self._app("app.web.apps", "gateway"))(scope, receive, send)
 

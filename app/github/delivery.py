@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from app.github import checks, comments
+from app.github import checks, comments, publishing
 from app.github.client import GitHubError
 from app.github.host import Where
 from app.github.sending import Sending
@@ -30,6 +30,7 @@ SENDERS: dict[type[BaseModel], Callable[[Sending, Any], Awaitable[None]]] = {
     posts.NoteThread: comments.note_thread,
     posts.Reply: comments.reply,
     posts.React: comments.react,
+    publishing.OpenPullRequest: publishing.open_pull_request,
 }
 
 

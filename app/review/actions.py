@@ -7,12 +7,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from app.engine import runs as agent_runs
+from app.engine.tools import ToolError
 from app.pipelines import templates
 from app.pipelines.graph import PULL_REQUEST_EVENTS, Trigger
 from app.pipelines.templates import Template
-from app.review import agents, lessons, lifecycle, nodes, rounds, rulings, seats, spaces
+from app.review import agents, findings, lessons, lifecycle, nodes, rounds, rulings, seats, spaces
 from app.review.ground import Duty
 from app.review.nodes import ReviewNode, Ruling
+from app.review.provision import provision
+from app.review.reviews import Reviews
 from app.review.rounds import Request, Round
 from app.review.settings import MAX_REVIEWERS, Level, ReviewerRequest
 from app.review.spaces import Space
@@ -37,7 +40,7 @@ async def review(tx: Tx, space_id: int, actor: str, *, level: Level | None = Non
     space = await _acting(tx, space_id, actor, "review", level=level, full=full)
     if (running := await rounds.current(tx, space)) and running.open and (level or full):
         await lifecycle.call_off(tx, space, running.id, to_space("restarted", actor=actor))
-    round = await lifecycle.announce(tx, space, PULL_REQUEST_EVENTS, Request(by=actor, level=level, full=full))
+    round = await lifecycle.announce(tx, space, _events(space), Request(by=actor, level=level, full=full))
     if round is None:
         raise Refused("No enabled pipeline template applies to this pull request. Enable pr_review in the settings.")
     return round
@@ -57,11 +60,21 @@ async def dispatch(
     if not dispatched:
         return Dispatched([], unmatched, None)
     duties = [Duty(agent=name, scope=request.scope, brief=request.prompt_override) for request, name in dispatched]
-    template = Template(name=DISPATCH, graph=templates.built_in())
-    trigger = Trigger(id=template.graph.triggers[-1].id, event="manual")
-    inputs = {"duties": duties, "concurrency": concurrency}
-    round = await lifecycle.start(tx, space, [(template, trigger)], Request(by=actor), inputs)
-    return Dispatched(dispatched, unmatched, round.id)
+    return Dispatched(dispatched, unmatched, (await _convene(tx, space, actor, duties, concurrency)).id)
+
+
+async def add_finding(reviews: Reviews, space: Space, actor: str, report: findings.Report) -> ReviewNode:
+    """It is proposed like a reviewer's, and counts once the lead has confirmed it."""
+    _, change = await provision(reviews, space, Request(by=actor))
+    async with reviews.db.workspace(space.workspace_id) as tx:
+        space = await _acting(tx, space.id, actor, "add_finding", path=report.path, title=mask(report.title))
+        if space.head_sha != change.head:
+            raise Refused(f"The pull request has just moved on to {space.head_sha[:7]}. Quote it as it is now.")
+        try:
+            found = await findings.anchored(change, await _convene(tx, space, actor, []), report, actor)
+        except ToolError as error:
+            raise Refused(str(error)) from None
+        return (await findings.record(tx, space.id, [found]))[0]
 
 
 async def dismiss(tx: Tx, space_id: int, actor: str, number: int, reason: str, *, teach: bool = True) -> int | None:
@@ -118,7 +131,7 @@ async def resume(tx: Tx, space_id: int, actor: str) -> None:
     await spaces.say(tx, space.id, to_space("acted", actor=actor, did="resumed reviews"))
     round = await rounds.current(tx, space)
     if not space.draft and (round is None or round.gaps):
-        await lifecycle.announce(tx, await spaces.get(tx, space.id), PULL_REQUEST_EVENTS, Request())
+        await lifecycle.announce(tx, await spaces.get(tx, space.id), _events(space), Request())
 
 
 async def cancel(tx: Tx, space_id: int, actor: str) -> None:
@@ -144,6 +157,20 @@ async def _acting(tx: Tx, space_id: int, actor: str, verb: str, *, closed_too: b
         raise Refused(f"This pull request is {space.state}.")
     await audit.record(tx, actor, f"review.{verb}", repository_id=space.repository_id, pr_number=space.number, **detail)
     return space
+
+
+async def _convene(tx: Tx, space: Space, actor: str, duties: list[Duty], concurrency: int | None = None) -> Round:
+    """These reviewers, if any, and then the lead, whichever templates are enabled."""
+    template = Template(name=DISPATCH, graph=templates.built_in())
+    trigger = Trigger(id=template.graph.triggers[-1].id, event="manual")
+    inputs = {"duties": duties, "concurrency": concurrency}
+    return await lifecycle.start(tx, space, [(template, trigger)], Request(by=actor), inputs)
+
+
+def _events(space: Space) -> list[str]:
+    """A pull request was opened either through Quorum or on GitHub, and never has the other's event."""
+    other = "ExternalPrDetected" if space.published else "PullRequestPublished"
+    return [event for event in PULL_REQUEST_EVENTS if event != other]
 
 
 async def _rule(tx: Tx, space: Space, node: ReviewNode, status: nodes.Status, actor: str, reason: str) -> None:

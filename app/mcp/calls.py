@@ -1,0 +1,77 @@
+"""What a tool is, and who is calling it."""
+
+import contextlib
+import inspect
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import Any, get_type_hints
+
+from mcp import types
+from pydantic import BaseModel
+
+from app.github import sync
+from app.github.host import Where
+from app.github.services import Services
+from app.mcp.shapes import Arguments
+from app.review import spaces, workspaces
+from app.review.spaces import Space
+from app.store.database import Tx
+from app.store.errors import Refused
+from app.store.tokens import Token
+
+
+@dataclass(frozen=True)
+class Caller:
+    """Every transaction and every call to GitHub is the token's workspace's, whatever the arguments say."""
+
+    services: Services
+    token: Token
+
+    def tx(self) -> contextlib.AbstractAsyncContextManager[Tx]:
+        return self.services.db.workspace(self.token.workspace_id)
+
+    async def space(self, space_id: int) -> Space:
+        async with self.tx() as tx:
+            return await spaces.get(tx, space_id)
+
+    async def fresh(self, space_id: int) -> Space:
+        """At the head that GitHub has now, whose webhook may still be on its way."""
+        space = await self.space(space_id)
+        return await sync.read(self.services, Where.of(space), space.number, quietly=True)
+
+    async def repository(self, owner: str, name: str) -> Where:
+        async with self.tx() as tx:
+            found = await workspaces.repository_named(tx, owner, name)
+        if found is None and not self.token.read_only:
+            found = await self._just_added(owner, name)
+        if found is None:
+            raise Refused(f"repo_owner, repo_name: this workspace has no repository {owner}/{name}.")
+        return Where(
+            installation_id=self.token.workspace_id, repository_id=found.id, owner=found.owner, name=found.name
+        )
+
+    async def _just_added(self, owner: str, name: str) -> workspaces.Repository | None:
+        """Only the installation's own list will do: its token can also read anyone's public repository."""
+        api = self.services.github.installation(self.token.workspace_id)
+        async for listed in api.pages("/installation/repositories", "repositories"):
+            if listed["full_name"].lower() == f"{owner}/{name}".lower():
+                async with self.tx() as tx:
+                    await workspaces.learn_repository(tx, found := sync.repository_of(listed))
+                return found
+        return None
+
+
+class Tool:
+    """Its description is the function's docstring, and its schemas come from the annotations."""
+
+    def __init__(self, name: str, run: Callable[[Caller, Any], Awaitable[BaseModel]], *, writes: bool) -> None:
+        hints = get_type_hints(run)
+        self.run, self.writes = run, writes
+        self.arguments: type[Arguments] = hints["given"]
+        self.listing = types.Tool(
+            name=name,
+            description=inspect.getdoc(run),
+            input_schema=self.arguments.model_json_schema(),
+            output_schema=hints["return"].model_json_schema(mode="serialization"),
+            annotations=types.ToolAnnotations(read_only_hint=not writes),
+        )

@@ -1,0 +1,183 @@
+"""The tools' arguments and results."""
+
+from datetime import datetime
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+
+from app.engine.runs import Spend
+from app.github.publishing import Proposal
+from app.review import findings, nodes, rulings
+from app.review.nodes import Place
+from app.review.settings import MAX_REVIEWERS, Concurrency, Level, ReviewerRequest
+from app.review.verdict import Gap
+from app.store.layers import AnyCase
+
+PAGE_SIZE = 50
+
+
+def _finding_id(text: str) -> str:
+    if not rulings.number_of(text):
+        raise ValueError("write a finding's id, such as F7")
+    return text
+
+
+Id = Annotated[int, Field(gt=0, lt=2**63)]
+Name = Annotated[str, Field(min_length=1, max_length=100)]
+FindingId = Annotated[rulings.NodeId, Field(max_length=20, description="Such as F7."), AfterValidator(_finding_id)]
+Sha = Annotated[str, Field(pattern=r"^[0-9a-f]{7,40}$"), AnyCase]
+
+
+class Arguments(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    workspace_id: Id | None = Field(None, description="The token's workspace.")
+
+
+class InRepository(Arguments):
+    repo_owner: Name
+    repo_name: Name
+
+
+class InSpace(Arguments):
+    space_id: Id = Field(description="From pr.ensureSpace or pr_lifecycle.publish.")
+
+
+class EnsureSpace(InRepository):
+    workspace_id: Id = Field(description="The token's workspace.")
+    pr_number: int = Field(gt=0, lt=2**31)
+
+
+class Publish(Proposal, InRepository):
+    pass
+
+
+class Dispatch(InSpace):
+    workspace_id: Id = Field(description="The token's workspace.")
+    reviewers: list[ReviewerRequest] = Field(min_length=1, max_length=MAX_REVIEWERS)
+    concurrency: Concurrency | None = Field(None, description="Reviewers at once. Unset: review_concurrency.")
+
+
+class StartReview(InSpace):
+    level: Level | None = Field(None, description="Unset: as configured.")
+    full: bool = Field(False, description="Read again what has been read, at full cost.")
+
+
+class Wait(InSpace):
+    head_sha: Sha | None = Field(None, description="The commit that you pushed. GitHub can take a moment to show it.")
+    timeout_seconds: float = Field(25, ge=0, le=600, description="Raise it if your client and proxies allow.")
+
+
+class ListFindings(InSpace):
+    status: Annotated[Literal[nodes.Status, "all"], AnyCase] = "open"
+    offset: int = Field(0, ge=0, description="The next_offset of the page before.")
+
+
+class AddFinding(findings.Report, InSpace):
+    path: str = Field(max_length=4096)
+    quote: str = Field(max_length=50_000, description="The lines at fault, copied exactly.")
+    line: int | None = Field(None, description="Roughly where, if the quote occurs more than once.")
+    confidence: float = Field(0.8, ge=0, le=1)
+    evidence: list[findings.Quote] = Field([], max_length=findings.MAX_EVIDENCE)
+
+
+class OnFinding(InSpace):
+    finding_id: FindingId
+
+
+class Dismiss(OnFinding):
+    reason: str = Field(pattern=r"\S", max_length=rulings.MAX_REASON_CHARACTERS, description="Maintainers read it.")
+
+
+class ListRuns(Arguments):
+    space_id: Id | None = Field(None, description="Unset: what is queued or running in the whole workspace.")
+
+
+class StopRun(Arguments):
+    run_id: Id
+
+
+class Ensured(BaseModel):
+    space_id: int
+    state: str
+    draft: bool
+    head_sha: str
+    url: str | None = Field(description="The review's page.")
+
+
+class Published(BaseModel):
+    status: Literal["opened", "pending"] = Field(description="pending: GitHub has not answered; Quorum keeps trying.")
+    pr_number: int | None = None
+    url: str | None = None
+    space_id: int | None = None
+    pr_id: int | None = None
+    head_sha: str | None = None
+
+
+class Matched(BaseModel):
+    role: str
+    scope: str | None
+    agent: str
+
+
+class Dispatched(BaseModel):
+    dispatched: list[Matched]
+    unmatched: list[ReviewerRequest]
+    round_id: int | None
+
+
+class Started(BaseModel):
+    round_id: int
+    head_sha: str
+
+
+class Finding(Place):
+    id: str
+    status: nodes.Status
+    priority: str
+    confidence: float
+    title: str
+    body: str
+    side: str
+    suggestion: str | None = Field(description="Replaces the lines from start to end.")
+    evidence: list[Place]
+    agents: list[str]
+
+
+class Findings(BaseModel):
+    findings: list[Finding] = []
+    next_offset: int | None = Field(None, description="Set if there are more, which list_findings gives.")
+
+    @staticmethod
+    def page(found: list[nodes.ReviewNode], offset: int = 0) -> dict[str, Any]:
+        end = offset + PAGE_SIZE
+        return {"findings": [n.facts() for n in found[offset:end]], "next_offset": end if end < len(found) else None}
+
+
+class Standing(Findings):
+    status: Literal["concluded", "queued", "running", "cancelled", "skipped", "not_started", "other_head"]
+    head_sha: str = Field(description="The pull request's head on GitHub.")
+    reason: str
+    verdict: Literal["ship", "hold", "block", "incomplete"] | None = Field(None, description="Only once concluded.")
+    conclusion: str | None = Field(None, description="Of the check run.")
+    fixed: list[str] = []
+    missing: list[Gap] = []
+    spend: Spend | None = None
+
+
+class Run(BaseModel):
+    run_id: int = Field(validation_alias="id")
+    parent_id: int | None
+    space_id: int
+    agent: str
+    status: str
+    stop_reason: str | None
+    detail: str | None
+    model: str | None
+    cost: float | None
+    started_at: datetime | None
+    ended_at: datetime | None
+
+
+class Runs(BaseModel):
+    runs: list[Run]

@@ -1,0 +1,135 @@
+"""The tools. Each calls the function that pages and commands call, and its docstring is what an agent reads."""
+
+from app.github import publishing, sync
+from app.mcp import shapes
+from app.mcp.calls import Caller, Tool
+from app.mcp.waiting import wait_for_verdict
+from app.review import actions, activity, directory, nodes, spaces
+from app.review.report import Links
+from app.review.rulings import number_of
+from app.store.errors import Refused
+
+
+async def ensure_space(caller: Caller, given: shapes.EnsureSpace) -> shapes.Ensured:
+    """Get the space_id of a pull request, which the other tools take. Safe to repeat, and starts no review."""
+    where = await caller.repository(given.repo_owner, given.repo_name)
+    if caller.token.read_only:
+        async with caller.tx() as tx:
+            space = await spaces.find(tx, where.repository_id, given.pr_number)
+        if space is None:
+            raise Refused(f"pr_number: {where.slug}#{given.pr_number} has no space, and this token is read-only.")
+    else:
+        try:
+            space = await sync.read(caller.services, where, given.pr_number, quietly=True)
+        except Refused as error:
+            raise Refused(f"pr_number: {error}") from None
+    facts = space.model_dump(include={"state", "draft", "head_sha"})
+    return shapes.Ensured(space_id=space.id, url=Links(caller.services.store.settings, space).details, **facts)
+
+
+async def publish(caller: Caller, given: shapes.Publish) -> shapes.Published:
+    """Open a pull request from a branch that you have pushed. Its review starts by itself: call wait_for_verdict."""
+    where = await caller.repository(given.repo_owner, given.repo_name)
+    if (opened := await publishing.publish(caller.services, where, given, caller.token.actor)) is None:
+        return shapes.Published(status="pending")
+    space = opened.space
+    known = {"space_id": space.id, **space.model_dump(include={"pr_id", "head_sha"})} if space else {}
+    return shapes.Published(status="opened", pr_number=opened.number, url=opened.url, **known)
+
+
+async def dispatch_reviewers(caller: Caller, given: shapes.Dispatch) -> shapes.Dispatched:
+    """Send reviewers, by role, to a pull request. Returns at once; wait_for_verdict gives what they found.
+
+    Every workspace starts with the roles reviewer, qa, architect, security and performance.
+    """
+    space = await caller.fresh(given.space_id)
+    async with caller.tx() as tx:
+        done = await actions.dispatch(tx, space.id, caller.token.actor, given.reviewers, given.concurrency)
+    matched = [shapes.Matched(role=asked.role, scope=asked.scope, agent=agent) for asked, agent in done.dispatched]
+    return shapes.Dispatched(dispatched=matched, unmatched=done.unmatched, round_id=done.round_id)
+
+
+async def start_review(caller: Caller, given: shapes.StartReview) -> shapes.Started:
+    """Review the pull request's head, and return at once. Only what is unread or failed is read.
+
+    A push starts a review by itself. Use this for a draft, or after the verdict `incomplete`.
+    """
+    space = await caller.fresh(given.space_id)
+    async with caller.tx() as tx:
+        round = await actions.review(tx, space.id, caller.token.actor, level=given.level, full=given.full)
+    return shapes.Started(round_id=round.id, head_sha=round.head_sha)
+
+
+async def list_findings(caller: Caller, given: shapes.ListFindings) -> shapes.Findings:
+    """List findings as they stand, worst first, with the code, the evidence and any suggested fix. Does not wait.
+
+    Lines are those of each finding's `sha`. `proposed` ones have not been checked by the lead yet.
+    """
+    async with caller.tx() as tx:
+        known = await nodes.of(tx, (await spaces.get(tx, given.space_id)).id)
+    found = sorted((node for node in known if given.status in (node.status, "all")), key=lambda node: node.priority)
+    return shapes.Findings(**shapes.Findings.page(found, given.offset))
+
+
+async def add_finding(caller: Caller, given: shapes.AddFinding) -> shapes.Finding:
+    """Report a fault in the pull request, by quoting its code. It is posted and counted if the lead confirms it.
+
+    p0 blocks the merge, p1 holds it, p2 is worth fixing, p3 is minor. A known fault gives the finding that has it.
+    """
+    space = await caller.fresh(given.space_id)
+    node = await actions.add_finding(caller.services.reviews, space, caller.token.actor, given)
+    return shapes.Finding(**node.facts())
+
+
+async def dismiss_finding(caller: Caller, given: shapes.Dismiss) -> shapes.Finding:
+    """Dismiss a finding that is wrong, in your token's name. One that you fixed closes by itself after the push."""
+    number = number_of(given.finding_id)
+    async with caller.tx() as tx:
+        await actions.dismiss(tx, given.space_id, caller.token.actor, number, given.reason, teach=False)
+        return shapes.Finding(**(await nodes.get(tx, given.space_id, number)).facts())
+
+
+async def reopen_finding(caller: Caller, given: shapes.OnFinding) -> shapes.Finding:
+    """Make a closed finding count towards the verdict again."""
+    number = number_of(given.finding_id)
+    async with caller.tx() as tx:
+        await actions.reopen(tx, given.space_id, caller.token.actor, number)
+        return shapes.Finding(**(await nodes.get(tx, given.space_id, number)).facts())
+
+
+async def list_runs(caller: Caller, given: shapes.ListRuns) -> shapes.Runs:
+    """List agents' runs, with their status and cost in US dollars: a pull request's latest, or all that are live."""
+    async with caller.tx() as tx:
+        if given.space_id:
+            rows = (await activity.runs_in(tx, (await spaces.get(tx, given.space_id)).id))[-activity.MOST_LIVE :]
+        else:
+            rows = await activity.live_runs(tx, [each.id for each in await directory.repositories(tx)])
+    return shapes.Runs(runs=[shapes.Run(**row) for row in rows])
+
+
+async def stop_run(caller: Caller, given: shapes.StopRun) -> shapes.Run:
+    """Stop one agent's run. What it was to read stays unread, so the verdict cannot be `ship` until start_review."""
+    async with caller.tx() as tx:
+        if (run := await activity.run(tx, given.run_id)) is None:
+            raise Refused(f"There is no run_id {given.run_id} in this workspace.")
+        if not run["ended_at"]:
+            await actions.stop_run(tx, given.run_id, caller.token.actor)
+        return shapes.Run(**await activity.run(tx, given.run_id) or run)
+
+
+TOOLS = {
+    tool.listing.name: tool
+    for tool in (
+        Tool("pr.ensureSpace", ensure_space, writes=False),
+        Tool("pr_lifecycle.publish", publish, writes=True),
+        Tool("dispatch_reviewers", dispatch_reviewers, writes=True),
+        Tool("start_review", start_review, writes=True),
+        Tool("wait_for_verdict", wait_for_verdict, writes=False),
+        Tool("list_findings", list_findings, writes=False),
+        Tool("add_finding", add_finding, writes=True),
+        Tool("dismiss_finding", dismiss_finding, writes=True),
+        Tool("reopen_finding", reopen_finding, writes=True),
+        Tool("list_runs", list_runs, writes=False),
+        Tool("stop_run", stop_run, writes=True),
+    )
+}

@@ -1,0 +1,65 @@
+"""Waits for the verdict of the head that GitHub has, and never gives that of another. It changes nothing."""
+
+import asyncio
+import contextlib
+from typing import Any
+
+from app.github.host import Where
+from app.mcp.calls import Caller
+from app.mcp.shapes import Standing, Wait
+from app.review import lifecycle, report, rounds, spaces
+from app.review.spaces import Space
+from app.store.database import Tx
+
+ASK_AGAIN_SECONDS = 2.0
+
+
+async def wait_for_verdict(caller: Caller, given: Wait) -> Standing:
+    """Wait for the review of the pull request's head, and get its verdict with the open findings, worst first.
+
+    After a push, pass head_sha. Only the status `concluded` has a verdict: on `queued` or `running`, call again, and
+    otherwise see `reason`. `ship` is clean, `hold` has a p1, `block` has a p0, and `incomplete` lists what is missing.
+    """
+    space, loop = await caller.space(given.space_id), asyncio.get_running_loop()
+    api, deadline = caller.services.github.installation(space.workspace_id), loop.time() + given.timeout_seconds
+    pull = None
+    with caller.services.db.watch(spaces.topic(space.id)) as changed:
+        while True:
+            changed.clear()
+            asked = pull is None
+            pull = pull or await api.get(f"{Where.of(space).path}/pulls/{space.number}")
+            async with caller.tx() as tx:
+                space = await spaces.get(tx, space.id)
+                standing, final = await _standing(tx, space, pull, given.head_sha)
+            if final or loop.time() >= deadline:
+                if asked:
+                    return standing
+                pull = None  # there may have been a push during the wait
+                continue
+            until = deadline
+            if standing.status not in ("queued", "running"):
+                pull, until = None, min(deadline, loop.time() + ASK_AGAIN_SECONDS)
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout_at(until):
+                    await changed.wait()
+
+
+async def _standing(tx: Tx, space: Space, pull: dict[str, Any], expected: str | None) -> tuple[Standing, bool]:
+    """And whether waiting longer is of no use."""
+    head, closed = pull["head"]["sha"], pull["state"] != "open"
+    if not head.startswith(expected or ""):
+        reason = f"GitHub shows the pull request at {head}, not at head_sha {expected}. Was it pushed to its branch?"
+        return Standing(status="other_head", head_sha=head, reason=reason), closed
+    caught_up = (space.head_sha, space.base_ref) == (head, pull["base"]["ref"])
+    if not (round := await rounds.current(tx, space) if caught_up else None):
+        passed_over = caught_up and space.announced == lifecycle.signature(space)  # by every template
+        what = "is closed" if closed else "is a draft" if pull.get("draft") else "has no review at this head"
+        reason = f"The pull request {what}." + ("" if closed else " start_review begins one.")
+        return Standing(status="not_started", head_sha=head, reason=reason), closed or passed_over or pull.get(
+            "draft", False
+        )
+    if round.status != "concluded":
+        reason = round.note or f"The review is {round.status}."
+        return Standing(status=round.status, head_sha=head, reason=reason), not round.open
+    found = await report.load(tx, round.id)
+    return Standing(status="concluded", **found.facts() | Standing.page(found.open)), True
