@@ -57,10 +57,10 @@ async def obey(services: Services, job: Obey) -> None:
     spoken = "" if given else (await asyncio.to_thread(command_text.spoken, job.body)).strip()
     # A reply that opens with someone else's name is meant for them.
     if given is None and (job.thread in (None, job.comment_id) or not spoken or spoken.startswith("@")):
-        return None
+        return
     node = await _node_of_thread(services, job, slug)
     if given is None and node is None:
-        return None
+        return
     command = given or Command("ask", text=spoken)
     command = command if command.node else replace(command, node=node)
     try:
@@ -71,12 +71,12 @@ async def obey(services: Services, job: Obey) -> None:
         log.info("Not obeyed: %s", refusal)
         return
     if given is None and not writer and job.author != space.author:
-        return None
+        return
     ground = (await provision(services.reviews, space, Request()))[0] if writer and command.verb == "config" else None
     async with services.db.workspace(space.workspace_id) as tx:
         space = await spaces.locked(tx, space.id)
         if not await first_time(tx, "comment", job.comment):
-            return None
+            return
         await audit.record(
             tx,
             job.author,

@@ -2,7 +2,7 @@
 
 from pydantic import BaseModel
 
-from app.review import rounds, spaces
+from app.review import rounds
 from app.review.nodes import ReviewNode
 from app.review.rounds import Round
 from app.review.spaces import Space
