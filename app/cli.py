@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 CANNOT_RUN = 2
+ForgetSecrets = Annotated[bool, typer.Option("--forget-secrets", help="The master key is lost: drop what it sealed.")]
 
 cli = typer.Typer(
     help="A panel of model reviewers reads each pull request.",
@@ -84,6 +85,33 @@ def doctor() -> None:
         mark = typer.style("ok  ", fg="green") if check.ok else typer.style("FAIL", fg="red")
         typer.echo(f"{mark} {check.name}: {check.detail}" + (f"\n     {check.cure}" if check.cure else ""))
     raise typer.Exit(0 if all(check.ok for check in checks) else 1)
+
+
+@cli.command()
+def backup(file: Annotated[Path, typer.Argument(help="A new file, such as quorum.zip.")]) -> None:
+    """Write the database to a file. The service may be running."""
+    from app import upkeep
+
+    typer.echo(_run(upkeep.back_up(_boot(), file)))
+
+
+@cli.command()
+def restore(file: Annotated[Path, typer.Argument(exists=True, dir_okay=False)], forget: ForgetSecrets = False) -> None:
+    """Load a backup into a database that holds no data."""
+    from app import upkeep
+
+    typer.echo(_run(upkeep.restore(_boot(), file, forget)))
+
+
+@cli.command()
+def rotate_key(forget: ForgetSecrets = False) -> None:
+    """Put the stored secrets under a new master key.
+
+    Stop the service first. The new key is QUORUM_NEW_MASTER_KEY, or is generated if the old one is in master.key.
+    """
+    from app import upkeep
+
+    typer.echo(_run(upkeep.rotate_key(_boot(), forget)))
 
 
 @config.command("check")

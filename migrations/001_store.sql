@@ -37,6 +37,9 @@ CREATE TABLE settings (
 CREATE UNIQUE INDEX settings_key ON settings ((coalesce(workspace_id, -1)), repository_id, key);
 SELECT isolate('settings');
 
+-- A word sealed under the master key, by which a wrong key is known before it is used.
+CREATE TABLE master_key (witness text NOT NULL);
+
 CREATE TABLE audit_log (
     id bigserial PRIMARY KEY,
     workspace_id bigint DEFAULT current_workspace() REFERENCES workspaces ON DELETE CASCADE,

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import asyncpg
 from pydantic_core import from_json, to_json
 
-from app.store.errors import Unavailable
+from app.store.errors import Refused, Unavailable
 
 if TYPE_CHECKING:
     Tx: TypeAlias = asyncpg.Connection[asyncpg.Record] | asyncpg.pool.PoolConnectionProxy[asyncpg.Record]
@@ -27,6 +27,7 @@ POOL_SIZE = 6
 PATIENCE_SECONDS = 30.0
 TOPICS = "quorum"
 ESCAPED_NUL = re.compile(r"(?<!\\)((?:\\\\)*)\\u0000")
+OURS = "relnamespace = to_regnamespace(quote_ident(current_schema())) AND pg_has_role(relowner, 'USAGE')"  # in pg_class
 ON_COMMIT = ContextVar[list[Callable[[], object]]]("on_commit")
 
 DROP_PRIVILEGES = """
@@ -49,8 +50,9 @@ END $$
 
 
 class Database:
-    def __init__(self, url: str) -> None:
-        self.url = url
+    def __init__(self, url: str, *, alone: bool = False) -> None:
+        """`alone` refuses to open while another Quorum process is connected, and makes those that start wait."""
+        self.url, self._alone = url, alone
         self.reachable = False
         self._watchers: dict[str, set[asyncio.Event]] = defaultdict(set)
         self._channels: dict[str, Callable[[str], object]] = {TOPICS: self._wake}
@@ -59,7 +61,11 @@ class Database:
         self._pool = await asyncpg.create_pool(
             self.url, min_size=1, max_size=POOL_SIZE, init=_prepare, reset=_keep_session, timeout=5
         )
-        await self._connect_listener()
+        try:
+            await self._connect_listener()
+        except BaseException:
+            self._pool.terminate()
+            raise
         self._listening = asyncio.create_task(self._stay_listening())
 
     async def close(self) -> None:
@@ -134,11 +140,22 @@ class Database:
 
     async def _connect_listener(self) -> None:
         self._listener = await asyncpg.connect(self.url, timeout=5)
+        await self._take_place()
         for channel in list(self._channels):
             await self._listener.add_listener(channel, self._relay)
         self.reachable = True
         for topic in self._watchers:
             self._wake(topic)
+
+    async def _take_place(self) -> None:
+        statement = (
+            "SET lock_timeout = '1s'; SELECT pg_advisory_lock" if self._alone else "SELECT pg_advisory_lock_shared"
+        )
+        try:
+            await self._listener.execute(f"{statement}(hashtext('quorum in use ' || current_schema()))")
+        except asyncpg.LockNotAvailableError:
+            self._listener.terminate()
+            raise Refused("Quorum is running on this database. Stop it, on every replica, and try again.") from None
 
     async def _stay_listening(self) -> None:
         while True:

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Generic, TypeVar
 from pydantic import BeforeValidator, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, EnvSettingsSource, PydanticBaseSettingsSource, SettingsConfigDict
 
-from app.store import audit, redaction
+from app.store import audit, keys, redaction
 from app.store.database import Tx, lock, notify
 from app.store.errors import Misconfigured, Refused, causes
 from app.store.vault import Vault
@@ -113,7 +113,7 @@ async def save(
     shown = {key: None if changes[key] is None else getattr(checked, key) for key in changes}
     for key, value in shown.items():
         if value is not None:
-            sealed = vault.seal(value.get_secret_value()) if isinstance(value, SecretStr) else None
+            sealed = await keys.seal(tx, vault, value.get_secret_value()) if isinstance(value, SecretStr) else None
             await tx.execute(
                 "INSERT INTO settings (repository_id, key, value, sealed) VALUES ($1, $2, $3, $4)",
                 *(repository_id, key, None if sealed else value, sealed),

@@ -1,10 +1,11 @@
 """Brings the schema up to date from the numbered SQL files."""
 
+from collections.abc import Collection
 from importlib.resources import files
 
 from pgqueuer import AsyncpgDriver, Queries
 
-from app.store.database import Database, lock
+from app.store.database import Database, Tx, lock
 from app.store.errors import Misconfigured
 
 
@@ -14,19 +15,28 @@ def scripts() -> dict[int, str]:
 
 
 async def migrate(db: Database) -> None:
-    known = scripts()
     async with db.system() as tx:
-        await lock(tx, "migrations")
-        await tx.execute("CREATE TABLE IF NOT EXISTS schema_versions (version integer PRIMARY KEY)")
-        applied = {row["version"] for row in await tx.fetch("SELECT version FROM schema_versions")}
-        if unknown := applied - known.keys():
-            raise Misconfigured(
-                f"The database has schema version {max(unknown)}, and this Quorum knows only up to {max(known)}. "
-                "Upgrade Quorum, or restore a backup made by this version."
-            )
-        queue = Queries(AsyncpgDriver(tx))  # type: ignore[arg-type]
-        await (queue.upgrade() if applied else queue.install())
-        for version, script in known.items():
-            if version not in applied:
-                await tx.execute(script)
-                await tx.execute("INSERT INTO schema_versions VALUES ($1)", version)
+        await apply(tx)
+
+
+async def applied(tx: Tx) -> set[int]:
+    return {row["version"] for row in await tx.fetch("SELECT version FROM schema_versions")}
+
+
+async def apply(tx: Tx, only: Collection[int] | None = None) -> None:
+    """In system mode."""
+    known = scripts()
+    await lock(tx, "migrations")
+    await tx.execute("CREATE TABLE IF NOT EXISTS schema_versions (version integer PRIMARY KEY)")
+    done = await applied(tx)
+    if unknown := done - known.keys():
+        raise Misconfigured(
+            f"The database has schema version {max(unknown)}, and this Quorum knows only up to {max(known)}. "
+            "Upgrade Quorum, or restore a backup made by this version."
+        )
+    queue = Queries(AsyncpgDriver(tx))  # type: ignore[arg-type]
+    await (queue.upgrade() if done else queue.install())
+    for version, script in known.items():
+        if version not in done and (only is None or version in only):
+            await tx.execute(script)
+            await tx.execute("INSERT INTO schema_versions VALUES ($1)", version)

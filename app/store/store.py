@@ -3,18 +3,18 @@
 import asyncio
 import contextlib
 import logging
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Iterator, Mapping
 from typing import Any
 
 import asyncpg
 
-from app.store import layers
+from app.store import keys, layers, migrate
 from app.store.cluster import Cluster
 from app.store.database import DISCONNECTED, Database
 from app.store.errors import Misconfigured, Unavailable
-from app.store.migrate import migrate
+from app.store.redaction import redacted
 from app.store.settings import Boot, Instance
-from app.store.vault import Vault, key_from
+from app.store.vault import Vault
 
 log = logging.getLogger(__name__)
 
@@ -46,39 +46,57 @@ class Store:
                 except (Unavailable, Misconfigured, *DISCONNECTED) as error:
                     log.warning("Settings were not reloaded: %s", error)
 
-    async def _keep_running(self, cluster: Cluster) -> None:
-        while True:
-            await asyncio.sleep(1)
-            if not self.db.reachable:
-                try:
-                    await asyncio.to_thread(cluster.start)
-                except (Unavailable, OSError) as error:
-                    log.warning("%s", error)
-
 
 @contextlib.asynccontextmanager
 async def open_store(boot: Boot) -> AsyncIterator[Store]:
     """Raises Unavailable when trying again may help, and Misconfigured when it will not."""
+    async with open_database(boot) as db, contextlib.AsyncExitStack() as stack:
+        with explained():
+            async with db.system() as tx:  # one transaction, so that a start with the wrong key changes nothing
+                await migrate.apply(tx)
+                store = Store(boot, db, await keys.unlock(tx, boot))
+            stack.callback(asyncio.create_task(store._follow_settings()).cancel)
+            await store.reload()
+        yield store
+
+
+@contextlib.asynccontextmanager
+async def open_database(boot: Boot, *, alone: bool = False) -> AsyncIterator[Database]:
+    """With its schema as it is."""
     async with contextlib.AsyncExitStack() as stack:
-        key = boot.master_key.get_secret_value() if boot.master_key else None
         cluster = Cluster(boot.data_dir)
-        db = Database(boot.database_url.get_secret_value() if boot.database_url else cluster.url)
-        try:
+        db = Database(boot.database_url.get_secret_value() if boot.database_url else cluster.url, alone=alone)
+        with explained():
             if not boot.database_url:
                 stack.push_async_callback(asyncio.to_thread, cluster.release)
                 await asyncio.to_thread(cluster.start)
-                key = key or key_from(boot.data_dir / "master.key")
-            await db.open()
-            stack.push_async_callback(db.close)
-            await migrate(db)
-            store = Store(boot, db, Vault(key))
-            tasks = [asyncio.create_task(store._follow_settings())]
-            tasks += [] if boot.database_url else [asyncio.create_task(store._keep_running(cluster))]
-            for task in tasks:
-                stack.callback(task.cancel)
-            await store.reload()
-        except asyncpg.ClientConfigurationError:
-            raise Misconfigured("QUORUM_DATABASE_URL should look like postgresql://USER:PASSWORD@HOST/NAME.") from None
-        except (*DISCONNECTED, asyncpg.PostgresError) as error:
-            raise Unavailable(f"the database cannot be opened: {error or 'it does not answer'}") from error
-        yield store
+            try:
+                await db.open()
+            except (ValueError, OverflowError, IndexError):  # its message may quote the password
+                raise Misconfigured(
+                    "QUORUM_DATABASE_URL should look like postgresql://USER:PASSWORD@HOST:PORT/NAME, "
+                    "with any punctuation in the password percent-encoded."
+                ) from None
+        stack.push_async_callback(db.close)
+        if not boot.database_url:
+            stack.callback(asyncio.create_task(_keep_running(cluster, db)).cancel)
+        yield db
+
+
+@contextlib.contextmanager
+def explained() -> Iterator[None]:
+    try:
+        yield
+    except (*DISCONNECTED, asyncpg.PostgresError) as error:
+        cause = redacted(str(error)) or "it does not answer"
+        raise Unavailable(f"the database cannot be used: {cause}") from error
+
+
+async def _keep_running(cluster: Cluster, db: Database) -> None:
+    while True:
+        await asyncio.sleep(1)
+        if not db.reachable:
+            try:
+                await asyncio.to_thread(cluster.start)
+            except (Unavailable, OSError) as error:
+                log.warning("%s", error)

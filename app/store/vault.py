@@ -1,10 +1,7 @@
 """Encryption of stored secrets under the master key."""
 
 import base64
-import contextlib
 import os
-import tempfile
-from pathlib import Path
 
 from cryptography.fernet import Fernet, InvalidToken
 
@@ -13,17 +10,6 @@ from app.store.errors import Misconfigured, Refused
 
 def new_key() -> str:
     return base64.b64encode(os.urandom(32)).decode()
-
-
-def key_from(file: Path) -> str:
-    """Generates the file if it is missing. Linking it into place lets two first starts agree on one key."""
-    if not file.exists():
-        with tempfile.NamedTemporaryFile("w", dir=file.parent) as draft, contextlib.suppress(FileExistsError):
-            draft.write(new_key() + "\n")
-            draft.flush()
-            os.fsync(draft.fileno())
-            file.hardlink_to(draft.name)
-    return file.read_text(encoding="utf-8-sig").strip()
 
 
 class Vault:
@@ -36,6 +22,13 @@ class Vault:
     @property
     def usable(self) -> bool:
         return self._fernet is not None
+
+    def opens(self, sealed: str) -> bool:
+        try:
+            self.unseal(sealed)
+        except Misconfigured:
+            return False
+        return True
 
     def seal(self, secret: str) -> str:
         if not self._fernet:
