@@ -1,8 +1,10 @@
 """Keeps a round's check run as the round is."""
 
 import asyncio
+from collections.abc import AsyncIterator
 from typing import Any
 
+from app.github import merge_groups
 from app.github.sending import Sending
 from app.review import report, rounds, safe_text
 from app.review.nodes import ReviewNode
@@ -21,6 +23,7 @@ async def show_check(sending: Sending, post: ShowCheck) -> None:
     db, workspace_id = sending.services.db, sending.write.workspace_id
     async with db.workspace(workspace_id) as tx:
         found = await report.load(tx, post.round_id)
+        await merge_groups.follow(tx, found.space, found.round)
     round, body = (
         found.round,
         await asyncio.to_thread(_body, found, Links(sending.services.store.settings, found.space)),
@@ -46,12 +49,18 @@ async def show_check(sending: Sending, post: ShowCheck) -> None:
         await sending.patch(f"/check-runs/{check_id}", body | _ending(found) | {"output": body["output"] | batch})
 
 
-async def find_run(sending: Sending, head_sha: str, external_id: str) -> int | None:
+async def runs_at(sending: Sending, head_sha: str) -> AsyncIterator[Any]:
     app_id = (await sending.services.github.identity()).id
     async for run in sending.pages(
         f"/commits/{head_sha}/check-runs", "check_runs", check_name=NAME, app_id=app_id, filter="all"
     ):
-        if run["external_id"] == external_id and run["app"]["id"] == app_id:
+        if run["external_id"] and run["app"]["id"] == app_id:
+            yield run
+
+
+async def find_run(sending: Sending, head_sha: str, external_id: str) -> int | None:
+    async for run in runs_at(sending, head_sha):
+        if run["external_id"] == external_id:
             return int(run["id"])
     return None
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from app.github import checks, comments, publishing
+from app.github import checks, comments, merge_groups, merge_queue, publishing
 from app.github.client import GitHubError
 from app.github.host import Where
 from app.github.sending import Sending
@@ -26,6 +26,7 @@ AFTER_SILENCE_SECONDS = 3  # a request that was not answered may still be at wor
 
 SENDERS: dict[type[BaseModel], Callable[[Sending, Any], Awaitable[None]]] = {
     posts.ShowCheck: checks.show_check,
+    merge_groups.ShowGroup: merge_queue.show_group,
     posts.PostReview: comments.post_review,
     posts.NoteThread: comments.note_thread,
     posts.Reply: comments.reply,

@@ -9,6 +9,7 @@ from pydantic import BaseModel, Field
 from app.github.commands import Obey, may_be_for_us
 from app.github.host import Where
 from app.github.installations import Refresh
+from app.github.merge_queue import CheckGroup
 from app.github.reruns import Rerun
 from app.github.sync import Sync
 from app.store.queue import Job
@@ -103,6 +104,15 @@ class CheckEvent(InRepository):
     requested_action: Button | None = None
 
 
+class MergeGroup(BaseModel):
+    head_sha: Sha
+    base_ref: str
+
+
+class MergeGroupEvent(InRepository):
+    merge_group: MergeGroup
+
+
 class InstallationEvent(BaseModel):
     action: str
     installation: Identified
@@ -153,6 +163,12 @@ def _check(payload: dict[str, Any]) -> Job | None:
     return Rerun(where=event.where, by=event.sender.login, button=button, **check.model_dump())
 
 
+def _merge_group(payload: dict[str, Any]) -> Job | None:
+    event = MergeGroupEvent(**payload)
+    group = event.merge_group
+    return CheckGroup(where=event.where, head_sha=group.head_sha, base_ref=group.base_ref.removeprefix("refs/heads/"))
+
+
 def _installation(payload: dict[str, Any]) -> Job | None:
     event = InstallationEvent(**payload)
     moved = event.repository.id if event.repository and event.action == "transferred" else None
@@ -166,6 +182,7 @@ READERS: dict[str, tuple[tuple[str, ...], Callable[[dict[str, Any]], Job | None]
     "pull_request_review_comment": (("created",), _review_comment),
     "check_run": (("rerequested", "requested_action"), _check),
     "check_suite": (("rerequested",), _check),
+    "merge_group": (("checks_requested",), _merge_group),
     "installation": (("created", "deleted", "suspend", "unsuspend", "new_permissions_accepted"), _installation),
     "installation_repositories": (("added", "removed"), _installation),
     "installation_target": (("renamed",), _installation),

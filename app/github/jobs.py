@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from app.github import closing, commands, delivery, installations, reruns, sync
+from app.github import closing, commands, delivery, installations, merge_queue, reruns, sync
 from app.github.client import GitHubError
 from app.github.services import Services
 from app.review.lifecycle import SpaceClosed
@@ -15,6 +15,9 @@ def register(worker: Worker, services: Services) -> None:
     worker.handle(commands.Obey, partial(commands.obey, services))
     worker.handle(reruns.Rerun, partial(reruns.rerun, services))
     worker.handle(installations.Refresh, partial(installations.refresh_one, services))
+    worker.handle(
+        merge_queue.CheckGroup, partial(merge_queue.check_group, services), partial(merge_queue.give_up, services)
+    )
     worker.handle(Deliver, partial(delivery.deliver, services))
     worker.handle(SpaceClosed, partial(closing.space_closed, services))
 

@@ -2,13 +2,14 @@
 
 import logging
 
-from app.github import sync
+from app.github import merge_groups, sync
 from app.github.host import Where
+from app.github.merge_queue import CheckGroup
 from app.github.services import Services
 from app.review import actions, spaces
 from app.review.settings import Level
 from app.store.errors import Refused
-from app.store.queue import Job
+from app.store.queue import Job, enqueue
 
 log = logging.getLogger(__name__)
 
@@ -28,6 +29,8 @@ async def rerun(services: Services, job: Rerun) -> None:
     if not await sync.can_write(services, job.where, job.by):
         return
     async with services.db.workspace(job.where.installation_id) as tx:
+        if group := await merge_groups.get(tx, job.where.repository_id, job.head_sha):
+            await enqueue(tx, CheckGroup(where=job.where, head_sha=job.head_sha, base_ref=group.base_ref, by=job.by))
         numbers = [space.number for space in await spaces.open_at(tx, job.where.repository_id, job.head_sha)]
     named = (job.external_id or "").partition(":")[0]
     for number in [int(named)] if named.isdecimal() else numbers:

@@ -134,6 +134,7 @@ class FakeGitHub:
 
     async def install(self, login):
         installation = self._install(login)
+        installation.created_at = self.timestamp()
         await self._announce(installation, "created")
         return installation.id
 

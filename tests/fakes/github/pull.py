@@ -239,19 +239,12 @@ class Pull:
     # What people do on the Checks tab
 
     async def rerun(self, login="maintainer"):
-        await self._ask_of_check("rerequested", login)
+        await self.repo.ask_of_check(self.head, "rerequested", login)
 
     async def press(self, identifier, login="maintainer"):
         shown = [action["identifier"] for action in self.check["actions"] if self.check["status"] == "completed"]
         assert identifier in shown, f"the check shows the buttons {shown}"
-        await self._ask_of_check("requested_action", login, requested_action={"identifier": identifier})
+        await self.repo.ask_of_check(self.head, "requested_action", login, requested_action={"identifier": identifier})
 
     async def rerun_suite(self, login="maintainer"):
-        suite = shapes.check_suite(self.repo, self.head)
-        suite |= shapes.links(suite["url"], "check_runs")
-        suite |= {"head_commit": shapes.head_commit(self.repo, self.head), "latest_check_runs_count": len(self.checks)}
-        await self.repo.emit("check_suite", "rerequested", login, check_suite=suite)
-
-    async def _ask_of_check(self, action, login, **fields):
-        run = shapes.check_run(self.repo, self.check) | {"check_suite": shapes.check_suite(self.repo, self.head)}
-        await self.repo.emit("check_run", action, login, check_run=run, **fields)
+        await self.repo.rerun_suite(self.head, login)

@@ -36,6 +36,7 @@ class Installation:
     account: Account
     permissions: dict
     suspended_at: str | None = None
+    created_at: str | None = None  # None: long ago
     core: Quota = field(default_factory=Quota)
     graphql: Quota = field(default_factory=Quota)
     throttle: Throttle = field(default_factory=Throttle)

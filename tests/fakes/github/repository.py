@@ -136,6 +136,16 @@ class Repository:
             await self.emit("merge_group", "checks_requested", "maintainer", merge_group=group)
         return sha
 
+    async def ask_of_check(self, sha, action="rerequested", login="maintainer", **fields):
+        run = shapes.check_run(self, self.checks(sha)[-1]) | {"check_suite": shapes.check_suite(self, sha)}
+        await self.emit("check_run", action, login, check_run=run, **fields)
+
+    async def rerun_suite(self, sha, login="maintainer"):
+        suite = shapes.check_suite(self, sha)
+        suite |= shapes.links(suite["url"], "check_runs")
+        suite |= {"head_commit": shapes.head_commit(self, sha), "latest_check_runs_count": len(self.checks(sha))}
+        await self.emit("check_suite", "rerequested", login, check_suite=suite)
+
     async def rename(self, name):
         before, self.name = self.name, name
         self.github.names[self.full_name.lower()] = self

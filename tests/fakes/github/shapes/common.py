@@ -85,6 +85,7 @@ def installation(github, it):
         "id": it.id,
         "app_id": int(github.app_id),
         "app_slug": github.slug,
+        "created_at": it.created_at or LONG_AGO,
         "account": user(github, it.account.login),
         "target_id": it.account.id,
         "target_type": it.account.type,
@@ -123,6 +124,7 @@ def repository(repo):
             "has_issues": True,
             "topics": [],
             "pushed_at": repo.pushed_at,
+            "open_issues_count": sum(pull.state == "open" for pull in repo.pulls.values()),
             "visibility": "private" if repo.private else "public",
         }
     )

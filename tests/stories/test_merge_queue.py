@@ -1,0 +1,88 @@
+"""A merge queue gets one check, from the verdicts of its pull requests."""
+
+import asyncio
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from app.github import merge_queue
+from app.review.verdict import PASSING, WORST_FIRST
+from tests.fakes.model import Reply
+from tests.fakes.panel import bug, panel
+from tests.story import until
+
+CLEAN = {"clean.py": "x = 1\n"}
+
+
+def shown(story, sha):
+    return [(run["conclusion"], run["output"]["title"]) for run in story.repo.checks(sha)]
+
+
+async def test_a_group_gets_the_worst_verdict_of_its_own_entry_and_those_ahead(story):
+    pulls = [await story.repo.open(files) for files in (CLEAN, {"a.py": bug()}, {"b.py": "y = 1\n"})]
+    await story.settled()
+    story.github.fail("POST", "/check-runs", when="after")
+    last = await story.after(story.repo.enqueue(*pulls))
+    await story.after(story.github.redeliver(story.github.deliveries[-1]))
+
+    assert shown(story, story.repo.queue[pulls[0]]["head_sha"]) == [("success", "Ship: nothing holds back #1")]
+    assert shown(story, last) == [("failure", "Blocked by #2")]
+    assert f"| #2 | `{pulls[1].head[:7]}` | Block |\n| #3 |" in story.repo.checks(last)[0]["output"]["summary"]
+    await story.after(pulls[1].comment("maintainer", "/quorum dismiss F1 Intended."))
+    assert shown(story, last) == [("success", "Ship: nothing holds back #1, #2, #3")]
+    assert not story.model.requests
+
+
+async def test_the_check_waits_for_a_pull_request_that_was_never_reviewed(unstarted):
+    story, go = unstarted, asyncio.Event()
+
+    async def slowly(request):
+        await go.wait()
+        return panel(request)
+
+    story.model.answer = slowly
+    pull = await story.repo.open({"a.py": bug()})
+    await story.start()
+    sha = await story.repo.enqueue(pull)
+    assert await until(lambda: shown(story, sha)) == [(None, "Waiting for the review of #1")]
+    go.set()
+    await story.settled()
+    assert shown(story, sha) == [("failure", "Blocked by #1")]
+    assert pull.conclusion == "failure"
+
+
+async def test_rerun_takes_up_an_unfinished_review(story):
+    story.model.answer = lambda _: Reply(text="Looks good!")
+    sha = await story.after(story.repo.enqueue(await story.reviewed(CLEAN)))
+    assert shown(story, sha) == [("action_required", "Incomplete: no finished review of #1")]
+
+    story.model.answer = panel
+    await story.after(story.repo.ask_of_check(sha, login="reader"))
+    assert len(shown(story, sha)) == 1
+    await story.after(story.repo.ask_of_check(sha))
+    assert [conclusion for conclusion, _ in shown(story, sha)] == ["action_required", "success"]
+    await story.after(story.repo.rerun_suite(sha))
+    assert [conclusion for conclusion, _ in shown(story, sha)] == ["action_required", "success", "success"]
+    assert not story.model.requests
+
+
+async def test_a_group_that_github_does_not_show_never_passes(story, monkeypatch):
+    monkeypatch.setattr(merge_queue, "PAUSES", (0,))
+    pull = await story.reviewed(CLEAN)
+    story.github.hold = True
+    sha = await story.repo.enqueue(pull)
+    story.github.hold, entry = False, story.repo.queue.pop(pull)
+    await story.after(story.github.redeliver(story.github.deliveries[-1]))
+    assert shown(story, sha) == [
+        ("action_required", "Incomplete: the pull requests in this merge group could not be listed")
+    ]
+
+    story.repo.queue[pull] = entry
+    await story.after(story.repo.ask_of_check(sha))
+    assert shown(story, sha)[-1][0] == "success"
+
+
+@given(st.lists(st.sampled_from([None, *WORST_FIRST])))
+def test_a_group_passes_only_if_it_has_pull_requests_and_all_of_them_pass(conclusions):
+    passes = bool(conclusions) and all(each in PASSING for each in conclusions)
+    assert (merge_queue.conclusion_of(conclusions) in PASSING) == passes

@@ -1,0 +1,180 @@
+"""The poller finds what webhooks missed, and works alone where none can arrive."""
+
+import asyncio
+import dataclasses
+
+from poller import poll, watches
+from tests.fakes.panel import bug
+from tests.polling import age, charged, deaf, survey, sweep
+from tests.story import until
+
+CLEAN = {"clean.py": "x = 1\n"}
+
+
+def polled(calls):
+    return [call.path.split("/")[3] for call in calls if call.path.endswith("/pulls")]
+
+
+def read(calls):
+    return sorted(int(call.path.rpartition("/")[2]) for call in calls if call.route == "GET /repo/pulls/{number:int}")
+
+
+async def test_the_baseline_is_left_alone_until_it_changes_and_nothing_hides_past_a_page(unstarted, monkeypatch):
+    monkeypatch.setattr(poll, "PAGE", 2)
+    story, head = unstarted, unstarted.repo.commit(unstarted.repo.main, CLEAN)
+    story.github.skew = -3600
+    old = [await story.repo.open(head=head, draft=number == 3) for number in range(1, 8)]
+    story.github.skew = 0
+    await deaf(story)
+    await old[0].comment("writer", "Any news?")
+    await old[1].edit(title="Better")
+    await old[5].close()
+    assert read(await sweep(story)) == []
+
+    await old[2].ready()
+    await old[3].label("urgent")
+    await old[4].push({"more.py": "y = 1\n"})
+    await old[6].retarget("release")
+    new = await story.repo.open({"a.py": bug()}, fork=True, author="stranger")
+    assert read(await sweep(story)) == [3, 4, 5, 7, 8]
+    assert (old[4].conclusion, new.conclusion) == ("success", "failure")
+
+    await new.close()
+    assert read(await sweep(story)) == [8]
+    assert (await story.space(new)).state == "closed"
+
+
+async def test_what_a_webhook_brought_is_not_read_again_and_an_idle_sweep_is_one_free_call(story):
+    await story.settled()
+    pull = await story.reviewed(CLEAN)
+    await story.after(pull.comment("maintainer", "/quorum help"))
+    await sweep(story)
+    assert len(pull.checks) == 1 and len(pull.comments) == 2
+    await story.after(pull.push({"more.py": "y = 1\n"}))
+    assert read(await sweep(story)) == []
+    await age(story, 60)
+    assert [(call.path, call.status) for call in await sweep(story)] == [("/repos/acme/shop/pulls", 304)]
+
+
+async def test_commands_and_replies_are_found_but_never_old_or_edited_ones(unstarted):
+    story = unstarted
+    pull = await story.repo.open({"a.py": bug()})
+    await pull.comment("maintainer", "/quorum override from before the baseline")
+    old = await pull.comment("maintainer", "Hello.")
+    await deaf(story)
+    await pull.comment("maintainer", "/review")
+    await sweep(story)
+    assert pull.conclusion == "failure"
+
+    edited = await pull.comment("maintainer", "Nice.")
+    story.github.skew = 2
+    for comment in old, edited:
+        await pull.edit_comment(comment, "/quorum override by an edit")
+    await pull.reply("writer", pull.inline[0], "Why is this wrong?")
+    await sweep(story)
+    async with story.tx() as tx:  # as retention will, in time
+        await tx.execute("DELETE FROM receipts")
+    await survey(story)
+    assert [reply["user"]["login"] for reply in pull.replies] == ["writer", story.github.bot]
+    assert [run["conclusion"] for run in pull.checks] == ["failure"]
+
+
+async def test_a_push_is_reviewed_even_if_a_command_read_it_first(story):
+    await story.settled()
+    story.github.hold = True
+    pull = await story.repo.open(CLEAN)
+    story.github.hold = False
+    await story.after(pull.comment("maintainer", "/quorum help"))
+    await sweep(story)
+    assert pull.conclusion == "success"
+
+
+async def test_pull_requests_opened_just_after_installing_and_while_it_was_down_are_found(unstarted):
+    story = unstarted
+    story.github.skew = -600
+    before = await story.repo.open(CLEAN)
+    story.github.skew = -300
+    await story.github.install("acme")
+    after = await story.repo.open({"b.py": "y = 1\n"})
+    story.github.skew = 0
+    await deaf(story)
+    assert (before.conclusion, after.conclusion) == (None, "success")
+
+    await story.stop()
+    story.github.skew = 2
+    meanwhile = [await repo.open({"c.py": "z = 1\n"}) for repo in (story.repo, story.github.repository("acme/new"))]
+    await deaf(story)
+    assert [pull.conclusion for pull in (before, *meanwhile)] == [None, "success", "success"]
+
+
+async def test_a_failing_repository_holds_up_no_other_and_loses_nothing(unstarted):
+    story, other = unstarted, unstarted.github.repository("acme/other")
+    await deaf(story)
+    pulls = [await repo.open(CLEAN) for repo in (story.repo, other)]
+    story.github.fail("GET", "shop/pulls$", times=3)
+    await sweep(story)
+    assert [pull.conclusion for pull in pulls] == [None, "success"]
+    await sweep(story)
+    assert pulls[0].conclusion == "success"
+
+
+async def test_quiet_repositories_take_turns_within_the_allowance_and_a_busy_one_goes_first(unstarted, monkeypatch):
+    monkeypatch.setattr(watches, "MOST_SAVED", 10)
+    story, repos = unstarted, [unstarted.github.repository(f"acme/quiet-{n}") for n in range(101)]
+    await deaf(story)
+    story.github.expire_tokens()  # every ETag goes cold
+    first = polled(await sweep(story))
+    assert 10 <= len(first) < 15
+    assert not polled(await sweep(story))
+
+    pull = await repos[-1].open(CLEAN, fork=True)
+    await age(story, 60)
+    second = polled(await sweep(story))
+    assert pull.conclusion == "success" and len(second) > 5 and not set(first) & set(second) - {repos[-1].name}
+
+    story.github.exhaust(story.repo.installation_id, remaining=100)
+    await age(story, 60)
+    await sweep(story)
+    assert not charged(await sweep(story)), "the last of the quota is for reviews"
+
+
+async def test_failed_deliveries_are_fetched_again_after_an_outage(story):
+    pull = await story.reviewed(CLEAN)
+    await story.stop()
+    story.github.webhook_url = story.url + "/webhooks/github"  # where nothing listens now
+    sha = await story.repo.enqueue(pull)
+    await deaf(story)
+    await survey(story)
+    assert [it.status for it in story.github.deliveries if it.event == "merge_group"] == [0, 0]
+
+    story.github.webhook_url = story.url + "/webhooks/github"
+    for _ in range(2):
+        await age(story, 3600)
+        await survey(story)
+    assert [it.status for it in story.github.deliveries if it.event == "merge_group"] == [0, 0, 202]
+    assert [run["conclusion"] for run in story.repo.checks(sha)] == ["success"]
+
+
+async def test_polling_follows_the_settings_and_two_replicas_never_overlap(unstarted, monkeypatch):
+    story, github = unstarted, unstarted.github
+    monkeypatch.delenv("QUORUM_GITHUB_APP_ID")
+    second = dataclasses.replace(story)
+    await asyncio.gather(deaf(story), deaf(second))
+    try:
+        assert not github.calls
+        await story.services.store.save({"github_app_id": github.app_id, "poll_seconds": 0.1}, "operator")
+        await until(lambda: len(polled(github.calls)) >= 3)
+
+        async def stall(call):
+            if call.path.endswith("/pulls"):
+                stalled.append(call)
+                await go.wait()
+
+        stalled, go, github.fault = [], asyncio.Event(), stall
+        await until(lambda: stalled)
+        await asyncio.sleep(0.5)
+        async with story.services.db.system() as tx:
+            assert await tx.fetchval("SELECT count(*) FROM pgqueuer WHERE entrypoint = 'Sweep'") == len(stalled) == 1
+        go.set()
+    finally:
+        await second.stop()
