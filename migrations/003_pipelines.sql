@@ -4,6 +4,8 @@ CREATE TABLE pipeline_templates (
     enabled boolean NOT NULL,
     version integer NOT NULL DEFAULT 1,
     graph jsonb NOT NULL,
+    -- A schedule does not make up for fire times before this.
+    changed_at timestamptz NOT NULL DEFAULT now(),
     -- How often, and when last, a trigger fired while the template was disabled.
     missed integer NOT NULL DEFAULT 0,
     missed_event text,
@@ -22,6 +24,7 @@ CREATE TABLE pipeline_runs (
     payload jsonb NOT NULL,
     -- What the run works on, which means nothing to the runner: for a review, its round.
     subject bigint NOT NULL,
+    attempt integer NOT NULL DEFAULT 1,
     status text NOT NULL DEFAULT 'running' CHECK (status IN ('running', 'done', 'failed', 'cancelled')),
     created_at timestamptz NOT NULL DEFAULT now(),
     ended_at timestamptz

@@ -1,44 +1,57 @@
 """A pipeline template's graph: its nodes, with what each may be given, and how they are wired."""
 
-from typing import Annotated, Any, Literal
+from collections.abc import Iterable
+from typing import Annotated, Any, Literal, get_args
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
-from app.store.layers import Names
+from app.store.layers import AnyCase, Entries
 
 PULL_REQUEST_EVENTS = ("ExternalPrDetected", "PullRequestPublished", "PullRequestUpdated")
 MAX_NODES = 100
 
 Event = Literal["ExternalPrDetected", "PullRequestPublished", "PullRequestUpdated", "schedule", "manual"]
-Key = Annotated[str, Field(pattern=r"^[a-z][a-z0-9_]{0,49}$")]
+EVENTS = {event.lower(): event for event in get_args(Event)}
+Key = Annotated[str, Field(pattern=r"^[a-z][a-z0-9_]{0,49}$"), AnyCase]
+Name = Annotated[str, Field(pattern=r"^[a-z][a-z0-9_-]{0,39}$"), AnyCase]
+Line = Annotated[str, Field(max_length=500)]
+Lines = Annotated[list[Line], Field(max_length=50), Entries]
+Coordinate = Annotated[int, Field(ge=-100_000, le=100_000)]
 
 
 class Strict(BaseModel):
-    model_config = ConfigDict(extra="forbid", str_strip_whitespace=True)
+    model_config = ConfigDict(extra="forbid", str_strip_whitespace=True, coerce_numbers_to_str=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_blanks(cls, given: object) -> object:
+        """A key with nothing after it is as good as absent."""
+        return {key: value for key, value in given.items() if value is not None} if isinstance(given, dict) else given
 
 
 class Placed(Strict):
     id: Key
-    x: int = 0
-    y: int = 0
+    x: Coordinate = 0
+    y: Coordinate = 0
 
 
 class Filters(Strict):
     """Each that is not empty must have a match. `*` stands for any text, and letter case does not matter."""
 
-    repositories: Names = []
-    branches: Names = []
-    authors: Names = []
-    labels: Names = []
+    repositories: Lines = []
+    branches: Lines = []
+    authors: Lines = []
+    labels: Lines = []
 
 
 class Trigger(Placed):
     type: Literal["trigger"] = "trigger"
-    event: Event
+    event: Annotated[Event, BeforeValidator(lambda name: EVENTS.get(str(name).strip().lower(), name))]
     enabled: bool = True
     filters: Filters = Filters()
-    cron: str = ""
-    inputs: list[Key] = []
+    cron: Line = ""
+    timezone: Line = "UTC"
+    inputs: Annotated[list[Key], Field(max_length=20), Entries] = []
 
 
 class EnsureSpace(Placed):
@@ -54,9 +67,9 @@ class Panel(Placed):
 
 class Reviewer(Placed):
     type: Literal["reviewer"] = "reviewer"
-    agent: str
+    agent: Annotated[Line, AnyCase]
     prompt: str = Field("", max_length=10_000)
-    scope: str = ""
+    scope: Line = ""
     output_key: Key = "reviewer_findings"
 
 
@@ -69,15 +82,15 @@ class Condition(Placed):
     """True if a changed file matches `paths` and the value at `key` passes `test`, as far as each is given."""
 
     type: Literal["condition"] = "condition"
-    paths: Names = []
-    key: str = ""
-    test: Literal["is_set", "equals", "contains"] = "is_set"
-    value: str = ""
+    paths: Lines = []
+    key: Annotated[Line, AnyCase] = ""
+    test: Annotated[Literal["is_set", "equals", "contains"], AnyCase] = "is_set"
+    value: Annotated[Line, BeforeValidator(lambda value: str(value).lower() if isinstance(value, bool) else value)] = ""
 
 
 class Script(Placed):
     type: Literal["script"] = "script"
-    script: str
+    script: Annotated[Line, AnyCase]
     output_key: Key = "script_findings"
 
 
@@ -85,8 +98,14 @@ class Publish(Placed):
     type: Literal["publish"] = "publish"
 
 
+def _type_in_any_case(node: object) -> object:
+    return node | {"type": str(node.get("type")).strip().lower()} if isinstance(node, dict) else node
+
+
 Node = Annotated[
-    Trigger | EnsureSpace | Panel | Reviewer | Consolidate | Condition | Script | Publish, Field(discriminator="type")
+    Trigger | EnsureSpace | Panel | Reviewer | Consolidate | Condition | Script | Publish,
+    Field(discriminator="type"),
+    BeforeValidator(_type_in_any_case),
 ]
 
 
@@ -108,11 +127,20 @@ class Graph(Strict):
         return next(node for node in self.nodes if node.id == node_id)
 
     def upstream(self, node_id: str) -> set[str]:
-        found: set[str] = set()
-        reached = {node_id}
-        while reached := {edge.source for edge in self.edges if edge.target in reached} - found:
-            found |= reached
-        return found
+        return _reach(node_id, ((edge.target, edge.source) for edge in self.edges))
+
+    def downstream(self, node_id: str) -> set[str]:
+        return _reach(node_id, ((edge.source, edge.target) for edge in self.edges))
+
+
+def _reach(start: str, hops: Iterable[tuple[str, str]]) -> set[str]:
+    onward: dict[str, set[str]] = {}
+    for here, there in hops:
+        onward.setdefault(here, set()).add(there)
+    found, reached = set[str](), {start}
+    while reached := {there for here in reached for there in onward.get(here, ())} - found:
+        found |= reached
+    return found
 
 
 def next_moves(graph: Graph, ended: dict[str, tuple[str, Any]]) -> dict[str, Literal["running", "skipped"]]:

@@ -5,19 +5,26 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
-PLACEHOLDER = re.compile(r"\{\{\s*([\w.]+)\s*\}\}")
+# `${{ … }}` is left alone, since a prompt about workflows will quote it.
+PLACEHOLDER = re.compile(r"(?<!\$)\{\{\s*+([\w.-]++)\s*+\}\}")
+# What every trigger supplies.
+SUPPLIED = (
+    *("pr_number", "pr_title", "pr_id", "author", "labels", "head_ref", "head_sha", "base_ref"),
+    *("repo_owner", "repo_name", "repo_local_path", "workspace_id", "space_id"),
+)
 # Quorum's own values. Any other text is someone else's, and enters a prompt as data.
 TRUSTED = frozenset({"repo_owner", "repo_name", "repo_local_path", "head_sha"})
 
 
 def keys(text: str) -> list[str]:
-    return [name.partition(".")[0] for name in PLACEHOLDER.findall(text)]
+    return [name.partition(".")[0].lower() for name in PLACEHOLDER.findall(text)]
 
 
 def look_up(state: Mapping[str, Any], name: str) -> Any:
     """A field of a list is the list of its items' fields. What is missing, as after a skipped step, is None."""
-    value: Any = state
-    for part in name.split("."):
+    key, *fields = name.split(".")
+    value = state.get(key.lower())
+    for part in fields:
         value = _field(value, part)
     return value
 
@@ -25,7 +32,7 @@ def look_up(state: Mapping[str, Any], name: str) -> Any:
 def fill(text: str, state: Mapping[str, Any], fence: Callable[[str, str], str]) -> str:
     def filled(found: re.Match[str]) -> str:
         value = look_up(state, found[1])
-        if value is None or isinstance(value, int) or found[1] in TRUSTED:
+        if value is None or isinstance(value, int) or found[1].lower() in TRUSTED:
             return _text(value)
         return f"\n{fence(found[1], _text(value))}\n"
 
@@ -33,16 +40,20 @@ def fill(text: str, state: Mapping[str, Any], fence: Callable[[str, str], str]) 
 
 
 def passes(state: Mapping[str, Any], key: str, test: str, wanted: str) -> bool:
+    """A list passes if one of its items does."""
     value = look_up(state, key)
-    text, wanted = _text(value).strip().casefold(), wanted.casefold()
-    return {"is_set": bool(value), "equals": text == wanted, "contains": wanted in text}[test]
+    items, wanted = value if isinstance(value, list) else [value], wanted.casefold()
+    texts = [_text(item).strip().casefold() for item in items]
+    return {"is_set": any(items), "equals": wanted in texts, "contains": any(wanted in text for text in texts)}[test]
 
 
 def _field(value: Any, name: str) -> Any:
     if isinstance(value, list):
         fields = [found for item in value if (found := _field(item, name)) is not None]
         return [each for found in fields for each in (found if isinstance(found, list) else [found])]
-    return value.get(name) if isinstance(value, Mapping) else None
+    if isinstance(value, Mapping):
+        return value.get(name, next((found for key, found in value.items() if key.lower() == name.lower()), None))
+    return None
 
 
 def _text(value: Any) -> str:

@@ -36,7 +36,7 @@ class Runner:
             except Suspended:
                 async with self.db.workspace(job.workspace_id) as tx:
                     if await runs.suspend(tx, job):
-                        return None
+                        return
             except Refused as error:
                 await self.give_up(job, error)
             else:
@@ -53,4 +53,4 @@ class Runner:
             run = await runs.get(tx, job.run_id)
         if run is None or job.node not in run.steps or run.steps[job.node].ended_at:
             return None
-        return Step(run, run.graph.node(job.node), f"{run.id}/{job.node}", run.state(job.node))
+        return Step(run, run.graph.node(job.node), run.key(job.node), run.state(job.node))

@@ -42,10 +42,15 @@ class Run(BaseModel):
     event: str
     payload: dict[str, Any]
     subject: int
+    attempt: int
     status: str
     created_at: datetime
     ended_at: datetime | None
     steps: dict[str, StepRecord]
+
+    def key(self, node_id: str) -> str:
+        """Names a step. A retry gives it a new name, so that it does not find the work that failed."""
+        return f"{self.id}/{node_id}/{self.attempt}"
 
     def state(self, node_id: str) -> dict[str, Any]:
         """The trigger's payload and the outputs upstream of a node. Outputs that share a key arrive as a list."""
@@ -69,6 +74,22 @@ async def get(tx: Tx, run_id: int) -> Run | None:
 
 async def on(tx: Tx, subject: int) -> list[Run]:
     return [Run(**row) for row in await tx.fetch(f"{RUNS} WHERE subject = $1 ORDER BY id", subject)]
+
+
+async def latest_on(tx: Tx, subjects: list[int]) -> list[Run]:
+    """Of each template that is still enabled."""
+    rows = await tx.fetch(
+        f"""{RUNS} WHERE id IN (
+                SELECT DISTINCT ON (template) id FROM pipeline_runs WHERE subject = ANY($1)
+                   AND template IN (SELECT name FROM pipeline_templates WHERE enabled)
+                ORDER BY template, subject DESC, id DESC)""",
+        subjects,
+    )
+    return [Run(**row) for row in rows]
+
+
+def topic(run_id: int) -> str:
+    return f"pipeline:{run_id}"
 
 
 async def start(tx: Tx, template: Template, trigger: Trigger, payload: dict[str, Any], subject: int) -> int:
@@ -117,16 +138,22 @@ async def wake(tx: Tx, subject: int) -> None:
             await enqueue(tx, RunStep(**row))
 
 
-async def cancel(tx: Tx, run_id: int) -> None:
+async def cancel(tx: Tx, run_id: int, cause: str | None = None) -> None:
     await _end(tx, run_id, "cancelled")
-    query = "UPDATE pipeline_steps SET status = 'cancelled', ended_at = now() WHERE run_id = $1 AND ended_at IS NULL"
-    await tx.execute(query, run_id)
+    await tx.execute(
+        """UPDATE pipeline_steps SET status = 'cancelled', error = $2, ended_at = now()
+           WHERE run_id = $1 AND ended_at IS NULL""",
+        *(run_id, cause),
+    )
 
 
 async def retry(tx: Tx, run_id: int, subject: int) -> None:
     """Goes on from the steps that failed or were cancelled, and keeps what the others gave."""
-    query = "UPDATE pipeline_runs SET status = 'running', ended_at = NULL, subject = $2 WHERE id = $1"
-    await tx.execute(query, run_id, subject)
+    await tx.execute(
+        """UPDATE pipeline_runs SET status = 'running', ended_at = NULL, subject = $2, attempt = attempt + 1
+           WHERE id = $1""",
+        *(run_id, subject),
+    )
     await tx.execute("DELETE FROM pipeline_steps WHERE run_id = $1 AND status IN ('failed', 'cancelled')", run_id)
     await _advance(tx, run_id)
 
@@ -145,7 +172,7 @@ async def _advance(tx: Tx, run_id: int) -> None:
             await enqueue(tx, RunStep(workspace_id=run.workspace_id, run_id=run_id, node=node))
     statuses = {*moves.values(), *(step.status for step in run.steps.values())}
     if statuses & {"running", "waiting"}:
-        await notify(tx, f"pipeline:{run_id}")
+        await _tell(tx, run.workspace_id, run_id)
     else:
         await _end(tx, run_id, "failed" if "failed" in statuses else "done")
 
@@ -158,4 +185,9 @@ async def _end(tx: Tx, run_id: int, status: str) -> None:
     )
     if row:
         await enqueue(tx, RunEnded(**row))
-        await notify(tx, f"pipeline:{run_id}")
+        await _tell(tx, row["workspace_id"], run_id)
+
+
+async def _tell(tx: Tx, workspace_id: int, run_id: int) -> None:
+    await notify(tx, topic(run_id))
+    await notify(tx, f"pipelines:{workspace_id}")

@@ -12,6 +12,7 @@ from pydantic import BaseModel
 
 from app.pipelines.graph import Filters, Graph, Trigger
 from app.store.database import Tx
+from app.store.errors import Refused
 
 PR_REVIEW = "pr_review"
 
@@ -21,6 +22,7 @@ class Template(BaseModel):
     enabled: bool = True
     version: int = 1
     graph: Graph
+    changed_at: datetime | None = None
     missed: int = 0
     missed_event: str | None = None
     missed_at: datetime | None = None
@@ -38,6 +40,42 @@ async def seed(tx: Tx) -> None:
 
 async def every(tx: Tx) -> list[Template]:
     return [Template(**row) for row in await tx.fetch("SELECT * FROM pipeline_templates ORDER BY name")]
+
+
+async def find(tx: Tx, name: str) -> Template | None:
+    row = await tx.fetchrow("SELECT * FROM pipeline_templates WHERE name = $1", name)
+    return Template(**row) if row else None
+
+
+async def get(tx: Tx, name: str) -> Template:
+    if (found := await find(tx, name)) is None:
+        raise Refused(f"There is no template named {name[:60]}.")
+    return found
+
+
+async def put(tx: Tx, name: str, graph: Graph, enabled: bool, seen: int) -> int | None:
+    """Gives the new version, or None if the stored one is not the one `seen`, which is 0 for a new template."""
+    version: int | None = await tx.fetchval(
+        """INSERT INTO pipeline_templates AS t (name, graph, enabled) VALUES ($1, $2, $3)
+           ON CONFLICT (workspace_id, name) DO UPDATE
+           SET graph = $2, enabled = $3, version = t.version + 1, changed_at = now(),
+               missed = CASE WHEN $3 THEN 0 ELSE t.missed END
+           WHERE t.version = $4::bigint RETURNING version""",
+        *(name, graph, enabled, seen),
+    )
+    return version
+
+
+async def delete(tx: Tx, name: str) -> None:
+    await tx.execute("DELETE FROM pipeline_templates WHERE name = $1", name)
+
+
+async def scheduled(tx: Tx) -> list[tuple[int, Template]]:
+    """In system mode: those with a schedule that is switched on, each with its workspace."""
+    rows = await tx.fetch(
+        "SELECT * FROM pipeline_templates WHERE graph -> 'nodes' @> $1", [{"event": "schedule", "enabled": True}]
+    )
+    return [(row["workspace_id"], Template(**row)) for row in rows]
 
 
 async def fired(tx: Tx, events: Collection[str], payload: Mapping[str, Any]) -> list[tuple[Template, Trigger]]:

@@ -1,14 +1,15 @@
 """What each kind of pipeline node does in a review."""
 
-from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+import asyncio
+from collections.abc import Awaitable, Callable, Iterable
+from dataclasses import dataclass, field
 from typing import Any
 
 from app.engine.prompt import fence
-from app.pipelines import placeholders
-from app.pipelines.graph import Condition, Consolidate, EnsureSpace, Panel, Publish, Reviewer
+from app.pipelines import placeholders, runs
+from app.pipelines.graph import Condition, Consolidate, EnsureSpace, Panel, Publish, Reviewer, Script
 from app.pipelines.runner import Step, Suspended
-from app.review import lead, nodes, panel, seats
+from app.review import lead, nodes, panel, rounds, script_step, seats
 from app.review.ground import Duty
 from app.review.nodes import ReviewNode
 from app.review.preparation import Prepared, prepared
@@ -22,9 +23,18 @@ DISPATCH = "(dispatch)"  # no stored template can have this name
 @dataclass(frozen=True)
 class Steps:
     reviews: Reviews
+    script_turns: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(script_step.AT_ONCE))
 
     def handlers(self) -> dict[str, Callable[[Step[Any]], Awaitable[Any]]]:
-        kinds = self.ensure_space, self.panel, self.reviewer, self.consolidate, self.condition, self.publish
+        kinds = (
+            self.ensure_space,
+            self.panel,
+            self.reviewer,
+            self.consolidate,
+            self.condition,
+            self.script,
+            self.publish,
+        )
         return {handler.__name__: handler for handler in kinds}
 
     async def ensure_space(self, step: Step[EnsureSpace]) -> dict[str, Any]:
@@ -51,7 +61,9 @@ class Steps:
         duty = Duty(agent=node.agent, scope=node.scope or None, brief=node.prompt or None, drawn=True)
         brief = placeholders.fill(node.prompt, self.state(at, step), fence)
         await panel.seat_reviewers(self.reviews, at, step.key, [duty], again=step.run.event == "manual", brief=brief)
-        return await self._submitted(at, step)
+        return await self._submitted(
+            at, step, lambda found: duty.agent in found.agents and duty.covers(found.place.path)
+        )
 
     async def consolidate(self, step: Step[Consolidate | Publish]) -> dict[str, Any]:
         at = await self.prepared(step)
@@ -61,7 +73,13 @@ class Steps:
 
     async def publish(self, step: Step[Publish]) -> dict[str, Any]:
         """The verdict goes out when every run in the round has ended, since they share one check."""
-        return await self.consolidate(step)
+        output = await self.consolidate(step)
+        await self._refuse_if_owed(step)
+        return output
+
+    async def script(self, step: Step[Script]) -> dict[str, Any]:
+        state, found = await script_step.run(self.reviews, await self.prepared(step), step, self.script_turns)
+        return state | {"findings": _listed(found)}
 
     async def condition(self, step: Step[Condition]) -> bool:
         at, node = await self.prepared(step), step.node
@@ -74,10 +92,24 @@ class Steps:
     def state(self, at: Prepared, step: Step[Any]) -> dict[str, Any]:
         return step.state | {"repo_local_path": str(self.reviews.cache.path(at.space.cache_key))}
 
+    async def _refuse_if_owed(self, step: Step[Publish]) -> None:
+        """A later round at the same head must not pass over a template's own steps that never finished."""
+        at = await self.prepared(step)
+        async with self.reviews.db.workspace(at.space.workspace_id) as tx:
+            here = [round.id for round in await rounds.of(tx, at.space.id) if round.is_at(at.space)]
+            earlier = [run for run in await runs.latest_on(tx, here) if run.subject != at.round.id]
+        for run in earlier:
+            settled = {name for name, each in run.steps.items() if each.status in ("done", "skipped")}
+            if owed := [n.id for n in run.graph.nodes if isinstance(n, Reviewer | Script) and n.id not in settled]:
+                raise Refused(
+                    f"the step {owed[0]} of {run.template} has not finished at this commit; "
+                    f"retry run {run.id} on the Pipelines page, or disable that template."
+                )
+
     async def _submitted(
-        self, at: Prepared, step: Step[Any], chosen: Callable[[ReviewNode], bool] | None = None
+        self, at: Prepared, step: Step[Any], chosen: Callable[[ReviewNode], bool] = lambda _: True
     ) -> dict[str, Any]:
-        """What the step's agents submitted, once they all have."""
+        """What the step's agents submitted, once they all have. Findings from earlier rounds that stand count too."""
         async with self.reviews.db.workspace(at.space.workspace_id) as tx:
             own = [seat for seat in await seats.of(tx, at.round.id) if seat.step == step.key]
             if any(seat.busy for seat in own):
@@ -85,9 +117,12 @@ class Steps:
             known = await nodes.of(tx, at.space.id)
         if failed := next((seat for seat in own if seat.failed), None):
             raise Refused(failed.cause)
-        agents = {seat.duty.agent for seat in own}
-        found = filter(chosen or (lambda node: node.status == "proposed" and bool(agents & set(node.agents))), known)
         return {
             "summary": "\n\n".join(seat.output["summary"] for seat in own if seat.output),
-            "findings": [{"id": n.id, "priority": n.priority, "path": n.place.path, "title": n.title} for n in found],
+            "findings": _listed(filter(chosen, known)),
         }
+
+
+def _listed(found: Iterable[ReviewNode]) -> list[dict[str, str]]:
+    standing = (node for node in found if node.status in ("proposed", "open"))
+    return [{"id": n.id, "priority": n.priority, "path": n.place.path, "title": n.title} for n in standing]

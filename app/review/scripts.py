@@ -1,0 +1,71 @@
+"""The commands that the operator has defined for Script steps."""
+
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import BaseModel, ConfigDict, Field, field_validator
+
+from app.pipelines.graph import Lines, Name
+from app.source.sandbox import Sandbox
+from app.store import audit
+from app.store.database import Tx
+from app.store.errors import Refused
+
+MAX_SCRIPTS = 100
+NEVER_SHOWN = ("/proc", "/sys", "/dev", "/run", "/etc", "/src", "/input")  # secrets, sockets, the sandbox's own
+
+
+class Definition(BaseModel):
+    model_config = ConfigDict(str_strip_whitespace=True)
+
+    name: Name
+    description: str = Field("", max_length=200)
+    command: str = Field(min_length=1, max_length=20_000)
+    folders: Lines = []
+    seconds: Annotated[int, Field(ge=1, le=1800)] = 60
+    megabytes: Annotated[int, Field(ge=16, le=16_384)] = 512
+    version: int = 0  # as last read; 0 for a new script
+
+    @field_validator("folders")
+    @classmethod
+    def _absolute(cls, folders: list[str]) -> list[str]:
+        if wrong := [folder for folder in folders if not (folder.startswith("/") and folder.isprintable())]:
+            raise ValueError(f"{wrong[0]} is not an absolute path")
+        return folders
+
+    def sandbox(self, data_dir: Path) -> Sandbox:
+        """Checked at each use, since a link can be moved."""
+        hidden = [data_dir.resolve(), *map(Path, NEVER_SHOWN)]
+        for folder in self.folders:
+            if not (path := Path(folder).resolve()).exists():
+                raise Refused(f"There is no folder {folder} on this machine.")
+            if near := [each for each in hidden if path.is_relative_to(each) or each.is_relative_to(path)]:
+                raise Refused(f"The folder {folder} cannot be shown to a script, since it overlaps {near[0]}.")
+        return Sandbox(self.seconds, self.megabytes, self.folders)
+
+
+async def every(tx: Tx) -> dict[str, Definition]:
+    return {row["name"]: Definition(**row) for row in await tx.fetch("SELECT * FROM scripts ORDER BY name")}
+
+
+async def save(tx: Tx, script: Definition, actor: str) -> None:
+    """In system mode."""
+    if not script.version and len(await every(tx)) >= MAX_SCRIPTS:
+        raise Refused(f"There can be {MAX_SCRIPTS} scripts at most.")
+    saved = await tx.fetchval(
+        """INSERT INTO scripts (name, description, command, folders, seconds, megabytes) VALUES ($1, $2, $3, $4, $5, $6)
+           ON CONFLICT (name) DO UPDATE
+           SET description = $2, command = $3, folders = $4, seconds = $5, megabytes = $6, version = scripts.version + 1
+           WHERE scripts.version = $7::bigint RETURNING true""",
+        *script.model_dump().values(),
+    )
+    if not saved:
+        edited = f"Someone else changed {script.name} while you were editing. Save again to replace their version."
+        raise Refused(edited if script.version else f"There is already a script named {script.name}.")
+    await audit.record(tx, actor, "script.save", **script.model_dump(exclude={"version"}))
+
+
+async def delete(tx: Tx, name: str, actor: str) -> None:
+    """In system mode. A step that still names it fails, and says why."""
+    if await tx.fetchval("DELETE FROM scripts WHERE name = $1 RETURNING true", name):
+        await audit.record(tx, actor, "script.delete", name=name)

@@ -1,0 +1,171 @@
+"""What a script printed: SARIF, or JSON that may list findings."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
+from urllib.parse import unquote
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic.alias_generators import to_camel
+from pydantic_core import from_json, to_json
+
+from app.source.git import Output, SourceError, complaint, decode
+from app.source.secrets import mask
+from app.store.errors import causes
+from app.store.layers import AnyCase
+
+MAX_STATE_BYTES = 100_000
+PRIORITIES = {"error": "p1", "warning": "p2", "note": "p3", "none": "p3"}
+
+
+class Result(BaseModel):
+    model_config = ConfigDict(coerce_numbers_to_str=True, str_strip_whitespace=True)
+
+    path: str
+    title: str = Field(min_length=1)
+    line: int | None = None  # None if it concerns the whole file
+    end_line: int | None = None
+    body: str = ""
+    rule: str = ""
+    priority: Annotated[Literal["p0", "p1", "p2", "p3"], AnyCase] = "p2"
+
+
+class Listed(BaseModel):
+    findings: list[Result] | None = None
+
+
+@dataclass(frozen=True)
+class Printed:
+    results: list[Result]
+    state: dict[str, Any]
+
+
+class Sarif(BaseModel):
+    """As much of SARIF 2.1.0 as is read."""
+
+    model_config = ConfigDict(alias_generator=to_camel)
+
+
+class Message(Sarif):
+    text: str = ""
+
+
+class Region(Sarif):
+    start_line: int | None = None
+    end_line: int | None = None
+
+
+class Artifact(Sarif):
+    uri: str = ""
+    index: int = -1
+
+
+class Physical(Sarif):
+    artifact_location: Artifact = Artifact()
+    region: Region = Region()
+
+
+class Location(Sarif):
+    physical_location: Physical = Physical()
+
+
+class Configuration(Sarif):
+    level: str = "warning"
+
+
+class Rule(Sarif):
+    id: str = ""
+    short_description: Message = Message()
+    default_configuration: Configuration = Configuration()
+
+
+class SarifResult(Sarif):
+    rule_id: str = ""
+    rule_index: int = -1
+    kind: str = "fail"
+    level: str | None = None
+    message: Message = Message()
+    locations: list[Location] = []
+
+
+class Driver(Sarif):
+    rules: list[Rule] = []
+
+
+class Tool(Sarif):
+    driver: Driver
+
+
+class Invocation(Sarif):
+    execution_successful: bool = True
+
+
+class Listing(Sarif):
+    location: Artifact = Artifact()
+
+
+class Run(Sarif):
+    tool: Tool
+    results: list[SarifResult]  # absent if the tool failed to start
+    invocations: list[Invocation] = []
+    artifacts: list[Listing] = []
+
+
+class Log(Sarif):
+    runs: list[Run]
+
+
+def read(output: Output) -> Printed:
+    """Linters exit with an error when they have findings. Any other error must not pass for a clean result."""
+    failure = SourceError(f"It exited with status {output.status}: {complaint(output)}")
+    try:
+        printed = _printed(from_json(decode(output.data), allow_inf_nan=False))
+    except ValidationError as error:
+        place, cause = next(iter(causes(error).items()))
+        raise SourceError(f"Its output is not as expected at {place}: {cause}.") from None
+    except ValueError as error:
+        raise (failure if output.status else SourceError(f"It printed neither SARIF nor JSON: {error}.")) from None
+    if output.status and not (printed.results and 0 < output.status < 126):  # from 126 up, the shell's own and signals
+        raise failure
+    for result in printed.results:
+        result.path = result.path.removeprefix("/src/").removeprefix("./")
+    return printed
+
+
+def _printed(data: Any) -> Printed:
+    if not isinstance(data, dict):
+        data = {"value": data}
+    if "runs" in data and str(data.get("version")).startswith("2."):
+        return Printed([result for run in Log.model_validate(data).runs for result in _results(run)], {})
+    state = {key: value for key, value in data.items() if key != "findings"}
+    if len(to_json(state)) > MAX_STATE_BYTES:
+        raise SourceError(f"Apart from findings, its JSON may have {MAX_STATE_BYTES:,} bytes at most.")
+    return Printed(Listed.model_validate(data).findings or [], _masked(state))
+
+
+def _results(run: Run) -> list[Result]:
+    if not all(invocation.execution_successful for invocation in run.invocations):
+        raise SourceError("Its SARIF says that the tool did not run to the end.")
+    rules: dict[int | str, Rule] = {key: r for index, r in enumerate(run.tool.driver.rules) for key in (index, r.id)}
+    uris = {index: artifact.location.uri for index, artifact in enumerate(run.artifacts)}
+    found = []
+    for result in (result for result in run.results if result.kind not in ("pass", "notApplicable", "informational")):
+        rule = rules.get(result.rule_index) or rules.get(result.rule_id) or Rule(id=result.rule_id)
+        at = (result.locations or [Location()])[0].physical_location
+        uri = at.artifact_location.uri or uris.get(at.artifact_location.index, "")
+        text = result.message.text.strip() or rule.short_description.text.strip() or rule.id.strip() or "Unnamed result"
+        priority = PRIORITIES.get(result.level or rule.default_configuration.level, "p2")
+        lines = {"line": at.region.start_line, "end_line": at.region.end_line}
+        said = {"title": text.partition("\n")[0], "body": text, "rule": rule.id, "priority": priority}
+        found.append(
+            Result.model_validate({"path": unquote(uri.removeprefix("file:").removeprefix("//"))} | lines | said)
+        )
+    return found
+
+
+def _masked(value: Any) -> Any:
+    """A script reads the source as committed, and what it prints can reach a prompt."""
+    if isinstance(value, dict):
+        return {mask(key): _masked(each) for key, each in value.items()}
+    if isinstance(value, list):
+        return [_masked(each) for each in value]
+    return mask(value) if isinstance(value, str) else value
