@@ -23,6 +23,8 @@ cli = typer.Typer(
 )
 config = typer.Typer(help="Work with .github/quorum.yml.", no_args_is_help=True)
 cli.add_typer(config, name="config")
+token = typer.Typer(help="Work with MCP tokens.", no_args_is_help=True)
+cli.add_typer(token, name="token")
 
 
 class Level(StrEnum):
@@ -124,6 +126,20 @@ def check_config(
     faults = repository_file.parse(file.read_text(encoding="utf-8-sig", errors="replace")).faults
     typer.echo("\n".join(f"{file}:{fault.line}: {fault.cause}" for fault in faults) or f"{file} is valid.")
     raise typer.Exit(1 if faults else 0)
+
+
+@token.command("create")
+def create_token(workspace_id: Annotated[int, typer.Argument(min=1, max=2**63 - 1)]) -> None:
+    """Print a read-write token for a workspace, whose id is its installation's. The settings page can revoke it."""
+    from app import service
+    from app.mcp.minting import mint
+    from app.store.store import open_store
+
+    async def minted() -> str:
+        async with open_store(_boot()) as store, service.wired(store) as services:
+            return await mint(services, workspace_id)
+
+    typer.echo(_run(minted()))
 
 
 def main() -> None:

@@ -37,7 +37,9 @@ say = partial(phrase, "publishing.j2")
 def _branch(name: str) -> str:
     if found := NOT_A_BRANCH.search(name):
         raise ValueError(f"name a branch of this repository, which cannot contain {found[0]!r}")
-    return name.removeprefix("refs/heads/")
+    if not (name := name.removeprefix("refs/heads/")):
+        raise ValueError("name a branch")
+    return name
 
 
 def _title(text: str) -> str:
@@ -48,7 +50,7 @@ def _title(text: str) -> str:
     return title
 
 
-Branch = Annotated[str, Field(min_length=1, max_length=255), AfterValidator(_branch)]
+Branch = Annotated[str, Field(max_length=255), AfterValidator(_branch)]
 
 
 class Proposal(BaseModel):

@@ -9,7 +9,7 @@ from typing import Any, get_type_hints
 from mcp import types
 from pydantic import BaseModel
 
-from app.github import sync
+from app.github import installations, sync
 from app.github.host import Where
 from app.github.services import Services
 from app.mcp.shapes import Arguments
@@ -40,25 +40,18 @@ class Caller:
         return await sync.read(self.services, Where.of(space), space.number, quietly=True)
 
     async def repository(self, owner: str, name: str) -> Where:
-        async with self.tx() as tx:
-            found = await workspaces.repository_named(tx, owner, name)
-        if found is None and not self.token.read_only:
-            found = await self._just_added(owner, name)
+        if (found := await self._known(owner, name)) is None and not self.token.read_only:
+            await installations.learn_repositories(self.services, self.token.workspace_id, {})  # it may be new
+            found = await self._known(owner, name)
         if found is None:
             raise Refused(f"repo_owner, repo_name: this workspace has no repository {owner}/{name}.")
         return Where(
             installation_id=self.token.workspace_id, repository_id=found.id, owner=found.owner, name=found.name
         )
 
-    async def _just_added(self, owner: str, name: str) -> workspaces.Repository | None:
-        """Only the installation's own list will do: its token can also read anyone's public repository."""
-        api = self.services.github.installation(self.token.workspace_id)
-        async for listed in api.pages("/installation/repositories", "repositories"):
-            if listed["full_name"].lower() == f"{owner}/{name}".lower():
-                async with self.tx() as tx:
-                    await workspaces.learn_repository(tx, found := sync.repository_of(listed))
-                return found
-        return None
+    async def _known(self, owner: str, name: str) -> workspaces.Repository | None:
+        async with self.tx() as tx:
+            return await workspaces.repository_named(tx, owner, name)
 
 
 class Tool:

@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationInfo, field_validator
 
 from app.engine.runs import Spend
 from app.github.publishing import Proposal
@@ -32,6 +32,13 @@ class Arguments(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     workspace_id: Id | None = Field(None, description="The token's workspace.")
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _true_is_not_one(cls, value: object, info: ValidationInfo) -> object:
+        if isinstance(value, bool) and cls.model_fields[info.field_name or ""].annotation is not bool:
+            raise ValueError("it cannot be true or false")
+        return value
 
 
 class InRepository(Arguments):
@@ -76,6 +83,7 @@ class ListFindings(InSpace):
 class AddFinding(findings.Report, InSpace):
     path: str = Field(max_length=4096)
     quote: str = Field(max_length=50_000, description="The lines at fault, copied exactly.")
+    title: str = Field(pattern=r"\S", max_length=200)
     line: int | None = Field(None, description="Roughly where, if the quote occurs more than once.")
     confidence: float = Field(0.8, ge=0, le=1)
     evidence: list[findings.Quote] = Field([], max_length=findings.MAX_EVIDENCE)

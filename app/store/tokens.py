@@ -35,7 +35,7 @@ class Token(NewToken):
 
 async def create(tx: Tx, new: NewToken, actor: str) -> str:
     """Gives the secret, which cannot be had again."""
-    secret, name = PREFIX + secrets.token_hex(32), " ".join(new.name.split())
+    secret, name = PREFIX + secrets.token_hex(24), " ".join(new.name.split())
     created = await tx.fetchval(
         """INSERT INTO mcp_tokens (digest, name, read_only, created_by) VALUES ($1, $2, $3, $4)
            ON CONFLICT DO NOTHING RETURNING true""",

@@ -5,10 +5,19 @@ from starlette.applications import Starlette
 from app.github.access import People
 from app.github.services import Services
 from app.web.pages import console as operator
-from app.web.pages import entrance, insights, observability, pull, pulls, settings
+from app.web.pages import entrance, insights, observability, publishing, pull, pulls, settings, tokens
 from app.web.site import Site
 
-WORKSPACE = [*entrance.SHARED, *pulls.PAGES, *pull.PAGES, *observability.PAGES, *insights.PAGES, *settings.PAGES]
+WORKSPACE = [
+    *entrance.SHARED,
+    *pulls.PAGES,
+    *pull.PAGES,
+    *observability.PAGES,
+    *insights.PAGES,
+    *settings.PAGES,
+    *publishing.PAGES,
+    *tokens.PAGES,
+]
 GATEWAY = [*entrance.GATEWAY, *WORKSPACE]
 CONSOLE = [*entrance.CONSOLE, *operator.PAGES, *WORKSPACE]
 

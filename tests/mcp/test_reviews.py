@@ -87,7 +87,7 @@ async def test_a_push_during_the_wait_is_not_answered_with_the_verdict_before_it
         space = await agent.space(pull)
         await until(lambda: "lead" in story.seats)
         asked = len(story.github.calls)
-        wait = asyncio.create_task(agent.call("wait_for_verdict", space_id=space, timeout_seconds=1))
+        wait = asyncio.create_task(agent.call("wait_for_verdict", space_id=space, timeout_seconds=0.7))
         await until(lambda: any(c.path.endswith("/pulls/1") and c.status for c in story.github.calls[asked:]))
         story.github.webhook_url = None
         await pull.push({"ratio.py": "ratio = 1\n"})

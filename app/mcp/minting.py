@@ -1,0 +1,28 @@
+"""`quorum token create`."""
+
+from secrets import token_hex
+
+from app.github import installations
+from app.github.client import GitHubError
+from app.github.services import Services
+from app.review import directory
+from app.store import tokens
+from app.store.errors import Refused
+
+
+async def mint(services: Services, workspace_id: int) -> str:
+    if workspace_id not in (known := await _known(services)) and services.configured:
+        try:
+            await installations.learn_all(services)  # the service may not have run yet
+        except GitHubError as error:
+            raise Refused(f"Workspace {workspace_id} is not known, and GitHub could not be asked. {error}") from None
+        known = await _known(services)
+    if workspace_id not in known:
+        raise Refused(f"There is no workspace {workspace_id}. Known: {', '.join(known.values()) or 'none yet'}.")
+    async with services.db.workspace(workspace_id) as tx:
+        return await tokens.create(tx, tokens.NewToken(name=f"cli-{token_hex(4)}"), "operator")
+
+
+async def _known(services: Services) -> dict[int, str]:
+    async with services.db.system() as tx:
+        return {each.id: f"{each.id} ({each.account})" for each in await directory.workspaces(tx) if each.id}

@@ -1,0 +1,41 @@
+"""Create pull request."""
+
+from starlette.responses import Response
+
+from app.github import publishing
+from app.github.host import Where
+from app.review.workspaces import Repository
+from app.web.routes import Access, Action, Page
+from app.web.visit import View, Visit
+
+
+async def form(visit: Visit) -> View:
+    active = (each for each in visit.repositories.values() if not (each.archived or each.removed_at))
+    writable = [each for each in active if visit.workspace.id and visit.may("write", each.id)]
+    asked = visit.text("repository_id") or visit.text("repository")
+    chosen = next((each for each in writable if str(each.id) == asked), writable[0] if writable else None)
+    branches = await publishing.branches(visit.services, _where(visit, chosen)) if chosen else []
+    return View("publish.html", writable=writable, chosen=chosen, branches=branches)
+
+
+async def publish(visit: Visit) -> Response:
+    typed = {key: visit.text(key) for key in ("head", "title", "body")}
+    proposal = publishing.Proposal(**typed, base=visit.text("base") or None, draft="draft" in visit.form)
+    opened = await publishing.publish(visit.services, _where(visit, visit.repository), proposal, visit.actor)
+    if opened and opened.space:
+        return visit.redirect(f"{visit.base}/spaces/{opened.space.id}", "published")
+    return visit.redirect(visit.base, "published" if opened else "publishing")
+
+
+def _where(visit: Visit, found: Repository) -> Where:
+    return Where(installation_id=visit.workspace.id, repository_id=found.id, owner=found.owner, name=found.name)
+
+
+PAGES = [
+    Page(
+        "/workspaces/{workspace_id:int}/new-pull",
+        form,
+        Access.MEMBER,
+        actions={"publish": Action(publish, Access.WRITE, "repository_id")},
+    )
+]

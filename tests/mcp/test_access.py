@@ -1,0 +1,141 @@
+"""What a token may do, and what a wrong argument is told."""
+
+import asyncio
+import sys
+
+import httpx2
+
+from app.mcp.tools import TOOLS
+from app.review import workspaces
+from app.store import tokens
+from tests.fakes.panel import bug
+from tests.mcp.agents import agent_of, connect, token_for
+
+PING = {"jsonrpc": "2.0", "id": 1, "method": "ping"}
+STATE = """SELECT (SELECT count(*) FROM audit_log), (SELECT count(*) FROM outbox), (SELECT count(*) FROM rounds),
+                  (SELECT array_agg(ticket) FROM review_space_associations), (SELECT count(*) FROM space_messages)"""
+
+
+async def calls_on(story, pull):
+    """Valid arguments for every tool."""
+    space, [node] = await story.space(pull), await story.nodes(pull)
+    at, named = {"space_id": space.id}, {"repo_owner": space.owner, "repo_name": space.name}
+    finding = {"path": "a.py", "quote": "ratio", "title": "Name it", "body": "It is vague.", "priority": "p2"}
+    calls = dict.fromkeys(["start_review", "wait_for_verdict", "list_findings", "list_runs"], at) | {
+        "pr.ensureSpace": named | {"pr_number": pull.number},
+        "pr_lifecycle.publish": named | {"head": "topic", "title": "Add a ratio"},
+        "dispatch_reviewers": at | {"reviewers": [{"role": "qa"}]},
+        "add_finding": at | finding,
+        "dismiss_finding": at | {"finding_id": "F1", "reason": "It is fine."},
+        "reopen_finding": at | {"finding_id": "F1"},
+        "stop_run": {"run_id": node.run_id},
+    }
+    assert calls.keys() == TOOLS.keys()
+    return {tool: {"workspace_id": space.workspace_id} | arguments for tool, arguments in calls.items()}
+
+
+async def state(story):
+    await story.settled()
+    async with story.tx() as tx:
+        return await tx.fetchrow(STATE), len(story.model.requests)
+
+
+async def test_a_read_only_token_changes_nothing_and_another_workspaces_learns_nothing(story):
+    await story.services.store.save({"admitted_accounts": "other"}, "operator")
+    theirs = story.github.repository("other/site")
+    calls = await calls_on(story, await story.reviewed({"a.py": bug()}))
+    story.github.webhook_url = None
+    unseen = await story.repo.open({"b.py": bug()})
+    async with agent_of(story, read_only=True) as reader, agent_of(story, theirs) as stranger:
+        before = await state(story)
+        offered = {tool.name for tool in (await reader.client.list_tools()).tools}
+        assert offered == {"pr.ensureSpace", "wait_for_verdict", "list_findings", "list_runs"}
+        for tool, arguments in calls.items():
+            if tool in offered:
+                assert await reader.call(tool, **arguments)
+            else:
+                assert "read-only" in await reader.refused(tool, **arguments)
+            foreign = await stranger.refused(tool, **arguments)
+            assert foreign == f"workspace_id: this token belongs to workspace {theirs.installation_id}."
+            own = await stranger.refused(tool, **arguments | {"workspace_id": theirs.installation_id})
+            assert own.endswith((" in this workspace.", "this workspace has no repository acme/shop.")), tool
+        assert "read-only" in await reader.refused(
+            "pr.ensureSpace", **reader.names(story.repo), pr_number=unseen.number
+        )
+    assert await state(story) == before
+
+
+async def test_a_wrong_argument_is_named(story):
+    calls = await calls_on(story, await story.reviewed({"a.py": bug()}))
+    wrong = [
+        ("dispatch_reviewers", {"concurrency": 0}, "concurrency: "),
+        ("dispatch_reviewers", {"concurrency": 9}, "concurrency: "),
+        ("dispatch_reviewers", {"concurrency": True}, "concurrency: "),
+        ("dispatch_reviewers", {"concurency": 2}, "concurency: "),
+        ("dispatch_reviewers", {"reviewers": []}, "reviewers: "),
+        ("dispatch_reviewers", {"reviewers": [{"role": " "}]}, "reviewers.0.role: "),
+        ("dispatch_reviewers", {"reviewers": [{"role": "qa", "scope": "*" * 9000}]}, "reviewers.0.scope: "),
+        ("dispatch_reviewers", {"space_id": 2**63}, "space_id: "),
+        ("dispatch_reviewers", {"space_id": 999}, "There is no space_id 999"),
+        ("pr.ensureSpace", {"pr_number": 999}, "pr_number: "),
+        ("pr.ensureSpace", {"repo_name": "../shop\0"}, "repo_owner, repo_name: "),
+        ("pr_lifecycle.publish", {"head": "someone:main"}, "head: "),
+        ("pr_lifecycle.publish", {"head": "refs/heads/"}, "head: "),
+        ("pr_lifecycle.publish", {"title": "\u200b"}, "title: "),
+        ("pr_lifecycle.publish", {"body": "x" * 60_001}, "body: "),
+        ("pr_lifecycle.publish", {"body": "字" * 30_000}, "The body comes to 90,"),
+        ("wait_for_verdict", {"head_sha": "main"}, "head_sha: "),
+        ("list_findings", {"status": "new"}, "status: "),
+        ("add_finding", {"priority": "high"}, "priority: "),
+        ("add_finding", {"title": " "}, "title: "),
+        ("add_finding", {"path": "nowhere.py"}, "path, quote: "),
+        ("dismiss_finding", {"reason": " "}, "reason: "),
+        ("dismiss_finding", {"finding_id": "first"}, "finding_id: "),
+        ("reopen_finding", {"finding_id": "F9"}, "There is no finding F9"),
+    ]
+    async with agent_of(story) as agent:
+        for tool, change, cause in wrong:
+            assert (await agent.refused(tool, **calls[tool] | change)).startswith(cause), (tool, cause)
+        sloppy = {"repo_owner": " ACME ", "repo_name": "Shop", "pr_number": "1"}
+        ensured = await agent.call("pr.ensureSpace", **calls["pr.ensureSpace"] | sloppy)
+        assert ensured["space_id"] == calls["list_runs"]["space_id"]
+
+
+async def test_only_a_live_token_gets_in_whatever_the_host(story):
+    await story.services.store.save({"public_url": "https://quorum.example"}, "operator")
+    secret = await token_for(story)
+    async with httpx2.AsyncClient(verify=False, trust_env=False) as http:
+
+        async def status(authorization=f"Bearer {secret}", **headers):
+            answer = await http.post(f"{story.url}/mcp", json=PING, headers={"authorization": authorization, **headers})
+            assert "mcp-session-id" not in answer.headers
+            return answer.status_code
+
+        assert [await status(given) for given in ("", "Bearer", secret, f"Bearer {secret}0")] == [401] * 4
+        assert await status(f"bearer  {secret}", host="quorum.example", origin="https://quorum.example") == 200
+        assert await status(origin="https://elsewhere.example") == 403
+        for suspended in True, False:
+            async with story.tx() as tx:
+                await workspaces.learn(tx, (await workspaces.get(tx)).model_copy(update={"suspended": suspended}))
+            assert await status() == (401 if suspended else 200)
+        async with story.tx() as tx:
+            assert secret[7:] not in await tx.fetchval("SELECT t::text FROM mcp_tokens t")
+            [token] = await tokens.every(tx)
+            await tokens.revoke(tx, token.id, "owner")
+        assert token.used_at and await status() == 401
+
+
+async def test_the_command_prints_only_a_token_even_before_the_service_has_run(unstarted):
+    async def create(workspace_id):
+        command = "-c", "from app.cli import main; main()", "token", "create", str(workspace_id)
+        process = await asyncio.create_subprocess_exec(sys.executable, *command, stdout=-1, stderr=-1)
+        return *map(bytes.decode, await process.communicate()), process.returncode
+
+    story, workspace_id = unstarted, unstarted.repo.installation_id
+    (printed, _, status), unknown = await asyncio.gather(create(workspace_id), create(7))
+    assert unknown == ("", f"quorum: There is no workspace 7. Known: {workspace_id} (acme).\n", 2)
+    [secret] = printed.splitlines()
+    await story.start()
+    async with connect(story.url, secret, workspace_id) as agent:
+        assert (status, len((await agent.client.list_tools()).tools)) == (0, len(TOOLS))
+        assert f"Your workspace_id is {workspace_id}." in agent.client.instructions

@@ -1,0 +1,41 @@
+"""Create pull request, and MCP tokens."""
+
+import html
+import json
+import re
+
+from tests.mcp.agents import connect
+from tests.web.conftest import person  # noqa: F401
+
+
+async def test_a_writer_creates_a_pull_request_and_loses_nothing_to_a_refusal(story, person):  # noqa: F811
+    story.repo.advance({"a.py": "a = 1\n"}, "topic")
+    await story.reviewed({"b.py": "b = 1\n"}, draft=True)
+    writer, path = await person("writer"), f"/workspaces/{story.repo.installation_id}/new-pull"
+    assert '<option value="topic">' in (await writer.get(path)).text
+    assert "no repository that you can write to" in (await (await person("reader")).get(path)).text
+
+    typed = {"repository_id": story.repo.id, "title": "Add a", "body": "One <b>\r\nTwo", "base": "", "draft": "on"}
+    refused = await writer.act(path, "publish", **typed, head="typo")
+    assert refused.status_code == 422 and "typo is not in acme/shop" in refused.text and "One &lt;b&gt;" in refused.text
+
+    opened = await writer.act(path, "publish", **typed, head=" topic ")
+    pull = story.repo.pulls[2]
+    assert (pull.author, pull.draft, pull.branch) == (story.github.bot, True, "topic") and "by `writer`" in pull.body
+    assert opened.headers["location"].endswith(f"/spaces/{(await story.space(pull)).id}")
+
+
+async def test_the_configuration_that_is_shown_once_works_until_its_token_is_revoked(story, person):  # noqa: F811
+    await story.reviewed({"b.py": "b = 1\n"}, draft=True)
+    owner, path = await person("maintainer"), f"/workspaces/{story.repo.installation_id}/settings/tokens"
+    made = await owner.act(path, "create", name="Night shift", access="read")
+    server = json.loads(html.unescape(re.search(r'(?s)id="configuration">(.*?)</pre>', made.text)[1]))["mcpServers"]
+    url, secret = server["quorum"]["url"], server["quorum"]["headers"]["Authorization"].removeprefix("Bearer ")
+    async with connect(url.removesuffix("/mcp"), secret, story.repo.installation_id) as agent:
+        assert "read-only" in await agent.refused("start_review", space_id=1)
+
+    assert "already a token named" in (await owner.act(path, "create", name="night  shift")).text
+    page = (await owner.get(path)).text
+    assert secret not in page and "last used" in page
+    await owner.act(path, "revoke", token_id=re.search(r'name="token_id" value="(\d+)"', page)[1])
+    assert (await owner.post(url, headers=server["quorum"]["headers"])).status_code == 401
