@@ -1,18 +1,24 @@
 """Signing in with GitHub, and what GitHub lets a person see and do."""
 
 import base64
+import contextlib
 import hashlib
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from urllib.parse import urlencode
 
-from app.github.client import GitHubError
+from app.github import sync
+from app.github.client import Api, GitHubError
 from app.github.services import Services
 from app.review.workspaces import Repository, Workspace
 
 TRUSTED_SECONDS = 60
+
+
+class SignedOut(Exception):
+    """The person's token has expired, or they have revoked it."""
 
 
 class Role(IntEnum):
@@ -41,7 +47,7 @@ class People:
     """What a person may see is remembered for a minute. What they may do is asked each time they do it."""
 
     def __init__(self, services: Services) -> None:
-        self._github, self._store = services.github, services.store
+        self._services, self._github, self._store = services, services.github, services.store
         self._grants: dict[tuple[str, int], tuple[float, Grant | None]] = {}
 
     def authorize_url(self, callback: str, state: str, verifier: str) -> str:
@@ -58,8 +64,11 @@ class People:
         profile = await self._github.user(token).get("/user")
         return User(profile["login"], profile["id"], token)
 
-    async def installations(self, user: User) -> set[int]:
-        return {it["id"] async for it in self._github.user(user.token).pages("/user/installations", "installations")}
+    async def theirs(self, user: User, workspaces: Sequence[Workspace]) -> list[Workspace]:
+        with self._as(user) as api:
+            ids = {installation["id"] async for installation in api.pages("/user/installations", "installations")}
+            return [workspace for workspace in workspaces if workspace.id in ids and await self._admitted(workspace)]
+        return []
 
     async def grant(self, user: User, workspace: Workspace) -> Grant | None:
         """None if the person has nothing to do with the workspace."""
@@ -73,12 +82,10 @@ class People:
     async def owns(self, user: User, workspace: Workspace) -> bool:
         if workspace.account_type != "Organization":
             return user.id == workspace.account_id
-        try:
-            membership = await self._github.user(user.token).get(f"/user/memberships/orgs/{workspace.account}")
-        except GitHubError as error:
-            _raise_unless_denied(error)
-            return False
-        return (membership["state"], membership["role"]) == ("active", "admin")
+        with self._as(user) as api:
+            membership = await api.get(f"/user/memberships/orgs/{workspace.account}")
+            return (membership["state"], membership["role"]) == ("active", "admin")
+        return False
 
     async def role(self, user: User, workspace: Workspace, repository: Repository) -> Role:
         path = f"/repos/{repository.owner}/{repository.name}/collaborators/{user.login}/permission"
@@ -90,14 +97,28 @@ class People:
         return Role.__members__.get(answer["permission"].upper(), Role.NONE)
 
     async def _ask(self, user: User, workspace: Workspace) -> Grant | None:
-        shared = self._github.user(user.token).pages(f"/user/installations/{workspace.id}/repositories", "repositories")
-        try:
-            roles = {repository["id"]: _role(repository["permissions"]) async for repository in shared}
-        except GitHubError as error:
-            _raise_unless_denied(error)
+        if not await self._admitted(workspace):
             return None
-        owner = await self.owns(user, workspace)
-        return Grant(owner, roles) if owner or roles else None
+        with self._as(user) as api:
+            shared = api.pages(f"/user/installations/{workspace.id}/repositories", "repositories")
+            roles = {repository["id"]: _role(repository["permissions"]) async for repository in shared}
+            owner = await self.owns(user, workspace)
+            return Grant(owner, roles) if owner or roles else None
+        return None
+
+    async def _admitted(self, workspace: Workspace) -> bool:
+        """Anyone can install a public App, and a page can spend the operator's money."""
+        return await sync.admitted(self._services, workspace.account, workspace.account_id)
+
+    @contextlib.contextmanager
+    def _as(self, user: User) -> Iterator[Api]:
+        """A call that GitHub denies ends the block."""
+        try:
+            yield self._github.user(user.token)
+        except GitHubError as error:
+            if error.status == 401:
+                raise SignedOut from error
+            _raise_unless_denied(error)
 
 
 def _role(permissions: Mapping[str, bool]) -> Role:

@@ -12,6 +12,7 @@ from typing import Any
 import yaml
 
 from app.engine.models import ModelError
+from app.github import sync
 from app.github.client import GitHubError
 from app.github.services import Services
 from app.github.setup import base_manifest
@@ -88,7 +89,9 @@ async def _permissions(services: Services, app: Mapping[str, Any]) -> Check:
         return _found("Permissions", "events", missing=", ".join(sorted(unheard)))
     accounts = []
     async for installation in services.github.app.pages("/app/installations"):
-        accounts.append(account := _name(installation["account"]))
+        if not await sync.admitted(services, account := _name(installation["account"]), installation["account"]["id"]):
+            continue
+        accounts.append(account)
         if installation["suspended_at"]:
             return _found("Permissions", "suspended", account=account, url=installation["html_url"])
         if missing := _lacking(installation["permissions"], installation["account"]):

@@ -11,6 +11,8 @@ REPOSITORY_OF = {
     "space_id": "SELECT repository_id FROM review_space_associations WHERE space_id = $1",
     "lesson_id": "SELECT repository_id FROM lessons WHERE id = $1",
     "write_id": "SELECT repository_id FROM outbox WHERE id = $1",
+    "pipeline_id": """SELECT repository_id FROM pipeline_runs run JOIN rounds ON rounds.id = subject
+                      JOIN review_space_associations USING (space_id) WHERE run.id = $1""",
     "run_id": f"""SELECT repository_id FROM agent_run_logs run JOIN {ACCOUNTS} account ON account.id = run.account
                   JOIN review_space_associations USING (space_id) WHERE run.id = $1""",
 }

@@ -5,7 +5,19 @@ from starlette.applications import Starlette
 from app.github.access import People
 from app.github.services import Services
 from app.web.pages import console as operator
-from app.web.pages import entrance, insights, observability, publishing, pull, pulls, settings, tokens
+from app.web.pages import (
+    entrance,
+    insights,
+    observability,
+    pipeline_templates,
+    pipelines,
+    publishing,
+    pull,
+    pulls,
+    scripts,
+    settings,
+    tokens,
+)
 from app.web.site import Site
 
 WORKSPACE = [
@@ -17,9 +29,11 @@ WORKSPACE = [
     *settings.PAGES,
     *publishing.PAGES,
     *tokens.PAGES,
+    *pipelines.PAGES,
+    *pipeline_templates.PAGES,
 ]
 GATEWAY = [*entrance.GATEWAY, *WORKSPACE]
-CONSOLE = [*entrance.CONSOLE, *operator.PAGES, *WORKSPACE]
+CONSOLE = [*entrance.CONSOLE, *operator.PAGES, *scripts.PAGES, *WORKSPACE]
 
 
 def gateway(services: Services) -> Starlette:

@@ -18,7 +18,7 @@ from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 from starlette.types import Scope
 
-from app.github.access import People
+from app.github.access import People, SignedOut
 from app.github.client import GitHubError
 from app.github.services import Services
 from app.store.database import DISCONNECTED
@@ -36,7 +36,7 @@ POLICY = (
     "base-uri 'none'; frame-ancestors 'none'; form-action 'self'"
 )
 HEADERS = {"x-content-type-options": "nosniff", "referrer-policy": "strict-origin", "cache-control": "no-store"}
-FAILURES = (HTTPException, GitHubError, Unavailable, *DISCONNECTED)
+FAILURES = (HTTPException, SignedOut, GitHubError, Unavailable, *DISCONNECTED)
 
 
 class Assets(StaticFiles):
@@ -121,10 +121,10 @@ async def _act(visit: Visit, page: Page) -> Response:
 async def _explain(visit: Visit, error: Exception) -> Response:
     if isinstance(error, HTTPException):
         status, detail = error.status_code, error.detail
+    elif isinstance(error, SignedOut):
+        status, detail = 401, ""
     elif isinstance(error, GitHubError):
-        # Only the person's own token is their affair. It is the only one used under /user.
-        expired = error.status == 401 and " to GET /user" in str(error)
-        status, detail = 401 if expired else 502, str(error)
+        status, detail = 502, str(error)
     else:
         log.warning("A page was not served: %s", error)
         status, detail = 503, ""

@@ -21,7 +21,7 @@ Permissions:
   ok: ["Granted by {accounts}"]
   app: ["The App lacks {missing}", "Add them under Permissions & events in the App's settings, then accept them on each installation."]
   events: ["The App does not subscribe to {missing}", Tick them under Permissions & events in the App's settings.]
-  not_installed: [The App is not installed anywhere, "Install it at {url}/installations/new"]
+  not_installed: [The App is not installed on its owner or on an admitted account, "Install it at {url}/installations/new"]
   not_accepted: ["{account} has not granted {missing}", "An owner can accept the App's new permissions at {url}"]
   suspended: ["The App is suspended for {account}", "An owner can lift that at {url}"]
   unknown: ["{error}", Check again in a moment.]

@@ -2,15 +2,15 @@
 
 import json
 
+from pydantic import field_validator
 from starlette.exceptions import HTTPException
 from starlette.responses import Response
 
-from app.engine.models import DEFAULT_MODELS, ModelError
-from app.github import doctor, setup
+from app.engine.models import DEFAULT_MODELS, ModelError, check_name
+from app.github import doctor, installations, setup
 from app.github.client import GitHubError
-from app.review import activity, directory
+from app.review import activity
 from app.review.reviews import model_access
-from app.review.workspaces import LOCAL
 from app.store import queue
 from app.store.errors import Refused
 from app.store.settings import Instance
@@ -19,7 +19,17 @@ from app.web.login import local_url
 from app.web.routes import Access, Action, Page
 from app.web.visit import View, Visit
 
-INSTANCE = Sheet(Instance, {"database": 0})
+
+class Typed(Instance):
+    """The store does not know the providers, so a model's name is checked here."""
+
+    @field_validator("model", "fallback_model")
+    @classmethod
+    def _known_provider(cls, name: str | None) -> str | None:
+        return name and check_name(name)
+
+
+INSTANCE = Sheet(Typed, {"database": 0})
 
 
 async def health(visit: Visit) -> View | Response:
@@ -41,13 +51,12 @@ async def retry_job(visit: Visit) -> Response:
 
 
 async def first_run(visit: Visit) -> View:
-    services, app, trouble = visit.services, None, ""
+    services, app, installed, trouble = visit.services, None, [], ""
     try:
-        app = await services.github.identity() if services.configured else None
+        if services.configured:
+            app, installed = await services.github.identity(), await installations.active(services)
     except GitHubError as error:
         trouble = str(error)
-    async with services.db.system() as tx:
-        installed = [workspace for workspace in await directory.workspaces(tx) if workspace.id != LOCAL]
     model = model_access(services.store.settings)
     return View(
         "setup.html", app=app, trouble=trouble, model=model, installed=installed, models=DEFAULT_MODELS.values()
@@ -87,7 +96,7 @@ async def app_created(visit: Visit) -> View | Response:
 async def choose_model(visit: Visit) -> Response:
     store = visit.services.store
     changes = {key: visit.text(key) or None for key in ("model", "model_base_url", "model_api_key")}
-    given = Instance.model_validate(changes)
+    given = Typed.model_validate(changes)
     # A stored key is kept for the address and the provider that it was given for, and goes to no other.
     if not given.model_api_key and _destination(given) == _destination(store.settings):
         del changes["model_api_key"]
@@ -98,14 +107,12 @@ async def choose_model(visit: Visit) -> Response:
         await visit.services.reviews.engine.probe(access)
     except ModelError as error:
         raise Refused(str(error)) from None
-    await store.save(changes, visit.actor)
+    await store.save(changes | {"model": given.model}, visit.actor)
     return visit.redirect(notice="model")
 
 
 async def look_for_installations(visit: Visit) -> Response:
     """Anyone can forge the id that GitHub sends back, so GitHub is asked instead."""
-    from app.github import installations
-
     await installations.refresh(visit.services)
     return visit.redirect("/setup")
 

@@ -64,10 +64,7 @@ async def sign_out(visit: Visit) -> Response:
 async def workspaces(visit: Visit) -> View:
     async with visit.services.db.system() as tx:
         known = await directory.workspaces(tx)
-    if not visit.console:
-        theirs = await visit.people.installations(visit.user)
-        known = [workspace for workspace in known if workspace.id in theirs]
-    return View("workspaces.html", workspaces=known)
+    return View("workspaces.html", workspaces=known if visit.console else await visit.people.theirs(visit.user, known))
 
 
 async def home(visit: Visit) -> Response:

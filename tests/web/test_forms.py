@@ -1,0 +1,162 @@
+"""Settings, lists and first-run choices, as their forms are sent."""
+
+import html
+import json
+import re
+
+import pytest
+
+from app.review import insights
+from app.store import queue
+from tests.fakes.model import Reply
+from tests.fakes.panel import bug
+from tests.web.conftest import address
+
+
+def hidden(page):
+    """What a browser would send back without anyone typing."""
+    return {
+        name: html.unescape(value) for name, value in re.findall(r'"hidden" name="(.+?)" value="([^"]*)"', page.text)
+    }
+
+
+def origin(page, key):
+    return re.search(rf'for="field-{key}">.*?class="tag.*?>(.*?)<', page.text, re.DOTALL)[1]
+
+
+@pytest.fixture
+async def base(story):
+    await story.reviewed({"a.py": "a = 1\n"}, title="The first")
+    return f"/workspaces/{story.repo.installation_id}"
+
+
+async def test_two_editors_collide_only_on_one_setting_and_are_told(base, person):
+    url, owner = f"{base}/settings", await person("maintainer")
+    opened = hidden(await owner.get(url))
+    assert (await owner.post(url, data=opened | {"gate": "hold", "level": "balanced"})).status_code == 303
+    assert (await owner.post(url, data=opened | {"gate": "block", "level": "light"})).status_code == 303
+    assert hidden(await owner.get(url))["was.gate"] == "hold"
+
+    invalid = await owner.post(url, data=opened | {"level": "thorough", "round_budget": "lots"})
+    assert invalid.status_code == 422 and 'value="lots"' in invalid.text
+    warned = await owner.post(url, data=hidden(invalid) | {"level": "thorough"})
+    assert "Someone else changed level" in warned.text and '"thorough" selected' in warned.text
+    await owner.post(url, data=hidden(warned) | {"level": "thorough"})
+    assert hidden(await owner.get(url))["was.level"] == "thorough"
+    assert "level: thorough" in (await owner.get(f"{url}/audit")).text
+
+
+async def test_a_value_shows_where_it_came_from(story, base, person, monkeypatch):
+    monkeypatch.setenv("QUORUM_LANGUAGE", "Dutch")
+    await story.configure(ignore="docs/**", gate="hold")
+    url, owner = f"{base}/settings/repositories/{story.repo.id}", await person("maintainer")
+    await owner.post(url, data=hidden(await owner.get(url)) | {"ignore": "", "skip_labels": "\ufeff wip \r\nlater\r\n"})
+    page = await owner.get(url)
+    origins = [origin(page, key) for key in ("level", "language", "gate", "ignore")]
+    assert origins == ["Default", "From QUORUM_LANGUAGE", "From the workspace", "Set here"]
+    assert (hidden(page)["was.ignore"], hidden(page)["was.skip_labels"]) == ("", "wip\nlater")
+    await owner.post(url, data=hidden(page) | {"reset": "ignore"})
+    assert hidden(await owner.get(url))["was.ignore"] == "docs/**"
+
+
+async def test_a_spent_budget_stops_calls_and_both_check_and_page_say_so(story, base, person):
+    owner = await person("maintainer")
+    await owner.act(f"{base}/settings", "save", month_budget="0")
+    pull = await story.after(story.repo.open({"b.py": "b = 1\n"}))
+    assert (story.seats, pull.conclusion) == ([], "action_required")
+    assert "$0 for the month" in pull.check["output"]["title"]
+    assert "$0 for the month" in (await owner.get(f"{await address(story, pull)}/review")).text
+    assert "The budget is spent" in (await owner.get(f"{base}/insights")).text
+
+
+async def test_an_agent_is_made_edited_and_matched(base, person):
+    owner, agents = await person("maintainer"), f"{base}/settings/agents"
+    fields = {"title": "Database reviewer", "persona": "Mind the locks.", "skills": "SQL\r\nindexes"}
+    refused = await owner.act(f"{base}/settings/new-agent", "save", name="data base", **fields)
+    assert refused.status_code == 422 and "Mind the locks." in refused.text
+    await owner.act(f"{base}/settings/new-agent", "save", name="DBA", **fields)
+    assert "goes to <strong>dba</strong>" in (await owner.get(agents, params={"role": "sql"})).text
+    assert (await owner.act(f"{agents}/dba", "save", version=1, **fields)).status_code == 303
+    late = await owner.act(f"{agents}/dba", "save", version=1, **fields)
+    assert "Someone else changed dba" in late.text
+    assert (await owner.post(f"{agents}/dba", data=hidden(late) | fields)).status_code == 303
+
+
+async def test_the_list_filters_and_pages_and_insights_count_outcomes(story, base, person, monkeypatch):
+    title = '<script>alert("100%")</script>'
+    pull = await story.reviewed({"b.py": bug()}, title=title, body=f"{title}\n\n![x](https://example.com/x.png)")
+    reader = await person("reader")
+
+    async def listed(**query):
+        return re.findall(r"#(\d) by", (await reader.get(base, params=query)).text)
+
+    assert await listed() == ["2", "1"]
+    assert await listed(verdict="block") == await listed(q="100%") == await listed(q=" #2 ") == ["2"]
+    assert await listed(state="merged") == await listed(q="\0'") == await listed(page=99**9) == []
+    assert (await reader.get(f"{base}/spaces/{2**64}")).status_code == 404
+    overview = (await reader.get(await address(story, pull))).text
+    assert "<script>" not in overview and "x.png" not in overview
+    with monkeypatch.context() as patch:
+        patch.setattr("app.web.visit.PAGE_SIZE", 1)
+        assert (await listed(), await listed(page=2)) == (["2"], ["1"])
+
+    await story.after(pull.push({"b.py": "b = 1\n"}))
+    await story.after(pull.merge())
+    text = re.sub(r"<[^>]*>|\s+", " ", (await reader.get(f"{base}/insights")).text)
+    assert re.search(r"Fixed before merge +100% +of 1 posted finding", text)
+    assert re.search(r"qa +100% +0% +1 ", text) and re.search(r"shop +100% +0% +1 ", text)
+    earlier = await reader.get(f"{await address(story, pull)}/review", params={"round": 2})
+    assert "This is an earlier round" in earlier.text and "Ruled fixed" in earlier.text
+
+
+async def test_spend_is_the_same_once_its_days_are_added_up(story, base):
+    async with story.tx() as tx:
+        await tx.execute("UPDATE agent_run_logs SET cost = id, created_at = now() - (id - 1) * interval '1 day'")
+        for scope in (None, [story.repo.id], None):
+            found = await insights.of(tx, scope, 7)
+            assert [found.spend[day].cost for day in found.days] == [0, 0, 0, 0, 3, 2, 1]
+        assert (await insights.of(tx, [], 7)).spend == {}
+
+
+async def test_a_failed_write_and_a_failed_job_are_retried(story, base, person):
+    owner, url = await person("maintainer"), f"{base}/observability"
+    pull = await story.reviewed({"b.py": bug()})
+    pull.reviews.clear()
+    async with story.tx() as tx:
+        query = "UPDATE outbox SET status = 'failed', error = 'No luck' WHERE kind = 'PostReview' RETURNING id"
+        write = await tx.fetchval(query)
+        await tx.execute(
+            """INSERT INTO pgqueuer (id, priority, status, entrypoint, payload)
+               VALUES (901, 0, 'failed', 'Ours', $1), (902, 0, 'failed', 'Theirs', $2)""",
+            *(b'{"workspace_id":%d}' % each for each in (story.repo.installation_id, 7)),
+        )
+    page = (await owner.get(url)).text
+    assert ("No luck" in page, "Ours" in page, "Theirs" in page) == (True, True, False)
+    await story.after(owner.act(url, "retry_write", write_id=write))
+    assert "No luck" not in (await owner.get(url)).text and len(pull.reviews) == 1
+    for job in (901, 902):
+        await owner.act(url, "retry_job", job_id=job)
+    async with story.tx() as tx:
+        assert [job["entrypoint"] for job in await queue.failed(tx, None)] == ["Theirs"]
+
+
+async def test_first_run_choices_reach_the_manifest_and_a_key_stays_with_its_address(story, person):
+    operator, github = await person("operator"), story.github
+    page = await operator.act("/setup", "app", github_url=github.url, resolve_threads="on")
+    manifest = json.loads(hidden(page)["manifest"])
+    assert f'action="{github.url}/settings/apps/new?state=' in page.text
+    assert (manifest["hook_attributes"]["active"], manifest["default_permissions"]["contents"]) == (False, "write")
+    assert (await operator.get("/setup/created", params={"code": "a", "state": "forged"})).status_code == 403
+    refused = await operator.act("/setup", "app", github_url="github.com", organization="acme/shop")
+    assert "starts with https://" in refused.text and 'value="acme/shop"' in refused.text
+
+    assert "is not a model name" in (await operator.act("/settings", "save", fallback_model="gpt")).text
+    await operator.act("/settings", "save", transcript_days="7", model_api_key="")
+    assert story.services.store.settings.transcript_days == 7
+
+    story.model.answer = lambda _: Reply(text="Hello!")
+    chatty = await operator.act("/setup", "model", model="openai-chat:other", model_base_url=f"{story.model_url}/v1")
+    assert "answered in prose" in chatty.text
+    elsewhere = story.model_url.replace("127.0.0.1", "localhost")
+    await operator.act("/setup", "model", model="openai-chat:other", model_base_url=f"{elsewhere}/v1")
+    assert story.model.key not in str(story.model.requests[-1].headers)
