@@ -73,8 +73,8 @@ async def add_finding(reviews: Reviews, space: Space, actor: str, report: findin
         try:
             found = await findings.anchored(change, await _convene(tx, space, actor, []), report, actor)
         except ToolError as error:
-            raise Refused(str(error)) from None
-        return (await findings.record(tx, space.id, [found]))[0]
+            raise Refused(f"path, quote: {error}") from None
+        return (await findings.record(tx, [found]))[0]
 
 
 async def dismiss(tx: Tx, space_id: int, actor: str, number: int, reason: str, *, teach: bool = True) -> int | None:

@@ -40,8 +40,8 @@ def said_before(report: ReviewNode, nodes: Sequence[ReviewNode]) -> ReviewNode |
 
 
 def original(node: ReviewNode, nodes: Sequence[ReviewNode]) -> ReviewNode:
-    while node.status == "duplicate" and node.ruling and node.ruling.duplicate_of:
-        node = nodes[node.ruling.duplicate_of - 1]
+    while node.status == "duplicate" and (ruling := node.ruling):
+        node = next(other for other in nodes if other.number == ruling.duplicate_of)
     return node
 
 

@@ -20,7 +20,6 @@ from app.source.snapshot import Snapshot
 from app.store.database import Database, Tx
 from app.store.errors import Refused
 
-MAX_FINDINGS = 1000  # on one pull request
 MAX_EVIDENCE = 6
 MAX_QUOTED_LINES = 100
 
@@ -94,17 +93,15 @@ async def from_alerts(
     return found
 
 
-async def record(tx: Tx, space_id: int, reports: Sequence[ReviewNode]) -> list[ReviewNode]:
+async def record(tx: Tx, reports: Sequence[ReviewNode]) -> list[ReviewNode]:
     """Under the space's lock. Gives the finding that each report became or joined, and is safe to repeat."""
-    known, recorded = await nodes.of(tx, space_id) if reports else [], []
+    recorded = []
     for report in reports:
-        if node := consensus.already_reported(report, known):
+        if node := consensus.already_reported(report, await nodes.around(tx, report, [])):
             consensus.absorb(node, report)
             await nodes.save(tx, node)
-        elif len(known) >= MAX_FINDINGS:
-            raise Refused(f"A pull request has {MAX_FINDINGS:,} findings at most.")
         else:
-            known.append(node := await nodes.insert(tx, report))
+            node = await nodes.insert(tx, report)
         recorded.append(node)
     return recorded
 
@@ -121,7 +118,7 @@ def add_review_node(db: Database, change: Change, round: Round | None, seat: Sea
             if not (await rounds.get(tx, round.id)).open:
                 raise ToolError("The round has ended.")
             try:
-                [node] = await record(tx, round.space_id, [found])
+                [node] = await record(tx, [found])
             except Refused as error:
                 raise ToolError(str(error)) from None
         dropped = bool(report.suggestion) and found.suggestion is None

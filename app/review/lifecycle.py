@@ -54,7 +54,7 @@ async def announce(tx: Tx, space: Space, events: Collection[str], request: Reque
     """Starts each template that listens. With none there is no round, and so no check."""
     await spaces.set_announced(tx, space.id, signature(space))
     fired = await templates.fired(tx, events, space.payload)
-    return await start(tx, space, fired, request) if fired else None
+    return await start(tx, space, fired, request, anew=True) if fired else None
 
 
 async def start(
@@ -63,8 +63,10 @@ async def start(
     fired: Sequence[tuple[Template, Trigger]],
     request: Request,
     inputs: dict[str, Any] | None = None,
+    *,
+    anew: bool = False,
 ) -> Round:
-    round = await open_round(tx, space, request)
+    round = await open_round(tx, space, request, anew=anew)
     if space.paused_by and not request.by:
         await halt(tx, space, round.id, to_space("paused", actor=space.paused_by))
     else:
@@ -73,12 +75,12 @@ async def start(
     return round
 
 
-async def open_round(tx: Tx, space: Space, request: Request) -> Round:
+async def open_round(tx: Tx, space: Space, request: Request, *, anew: bool = False) -> Round:
     """A space has one open round at most, which further work joins."""
     if (round := await rounds.current(tx, space)) and round.open:
         tracing.note(round=round.id)
         return await rounds.set_asker(tx, round.id, request.by) if request.by and not round.request.by else round
-    round = await rounds.create(tx, space, request)
+    round = await rounds.create(tx, space, request, anew=anew)
     tracing.note(round=round.id)
     round_log.began(space, round)
     await spaces.say(tx, space.id, to_space("opened", round=round))
@@ -89,8 +91,8 @@ async def open_round(tx: Tx, space: Space, request: Request) -> Round:
 async def call_off(tx: Tx, space: Space, round_id: int, note: str, status: str = "cancelled") -> None:
     """Ends a round with no verdict."""
     if (round := await rounds.get(tx, round_id)).open:
-        await _stop_work(tx, round, note)
         await rounds.end(tx, round.id, status, note=note)
+        await _stop_work(tx, round, note)
         round_log.ended(space, round, status, note)
         await spaces.say(tx, space.id, to_space("ended", round=round, status=status, note=note))
         await posts.show_check(tx, space, round)
@@ -99,8 +101,8 @@ async def call_off(tx: Tx, space: Space, round_id: int, note: str, status: str =
 async def halt(tx: Tx, space: Space, round_id: int, cause: str) -> None:
     """Ends a round before its time, with the verdict of what is known."""
     round = await rounds.get(tx, round_id)
-    await _stop_work(tx, round, cause)
     await rounds.end(tx, round.id, "concluded", gaps=[Gap(cause=cause)])
+    await _stop_work(tx, round, cause)
     await judge(tx, space)
 
 
@@ -125,6 +127,7 @@ async def stop_seats(tx: Tx, round_id: int, cause: str, step_prefix: str = "") -
 
 
 async def _stop_work(tx: Tx, round: Round, cause: str) -> None:
+    """After the round's row has been changed, since admission also locks that before the steps."""
     await stop_seats(tx, round.id, cause)
     for run in await runs.on(tx, round.id):
         await runs.cancel(tx, run.id)

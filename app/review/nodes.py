@@ -9,6 +9,8 @@ from app.store.database import Tx
 from app.store.errors import Refused
 from app.store.layers import AnyCase
 
+MAX_FINDINGS = 1000
+
 Priority = Annotated[Literal["p0", "p1", "p2", "p3"], AnyCase]
 Side = Annotated[Literal["head", "base"], AnyCase]
 Status = Literal["proposed", "open", "dismissed", "duplicate", "fixed"]
@@ -81,6 +83,21 @@ async def of(tx: Tx, space_id: int) -> list[ReviewNode]:
     return [ReviewNode(**row) for row in await tx.fetch(query, space_id)]
 
 
+async def around(tx: Tx, node: ReviewNode, named: list[int]) -> list[ReviewNode]:
+    """The findings on a node's lines, those named, and all that these are duplicates of."""
+    rows = await tx.fetch(
+        f"""WITH RECURSIVE wanted AS (
+                SELECT number, ruling FROM review_nodes WHERE space_id = $1 AND (number = ANY($2) OR
+                    place ->> 'path' = $3 AND (place -> 'start')::int <= $5 AND (place -> 'end')::int >= $4)
+                UNION SELECT n.number, n.ruling FROM wanted
+                JOIN review_nodes n ON n.space_id = $1 AND n.number = (wanted.ruling ->> 'duplicate_of')::int)
+            SELECT {COLUMNS} FROM review_nodes WHERE space_id = $1 AND number IN (SELECT number FROM wanted)
+            ORDER BY number""",
+        *(node.space_id, named, node.place.path, node.place.start, node.place.end),
+    )
+    return [ReviewNode(**row) for row in rows]
+
+
 async def get(tx: Tx, space_id: int, number: int) -> ReviewNode:
     query = f"SELECT {COLUMNS} FROM review_nodes WHERE space_id = $1 AND number = $2::numeric"
     if (row := await tx.fetchrow(query, space_id, number)) is None:
@@ -89,7 +106,10 @@ async def get(tx: Tx, space_id: int, number: int) -> ReviewNode:
 
 
 async def insert(tx: Tx, node: ReviewNode) -> ReviewNode:
-    node.number = await tx.fetchval("SELECT count(*) + 1 FROM review_nodes WHERE space_id = $1", node.space_id)
+    query = "SELECT coalesce(max(number), 0) + 1 FROM review_nodes WHERE space_id = $1"
+    node.number = await tx.fetchval(query, node.space_id)
+    if node.number > MAX_FINDINGS:
+        raise Refused(f"A pull request has {MAX_FINDINGS:,} findings at most.")
     await tx.execute(f"INSERT INTO review_nodes ({COLUMNS}) SELECT {COLUMNS} FROM {GIVEN}", node)
     await spaces.say(tx, node.space_id, author=node.agents[0], node=node.number)
     return node

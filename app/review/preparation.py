@@ -20,6 +20,8 @@ from app.source.snapshot import Snapshot
 from app.store import tracing
 from app.store.queue import Job, Obsolete, enqueue
 
+MAX_FROM_CHECKS = 100  # in one round; one is enough to hold the change
+
 
 class RoundOverdue(Job):
     workspace_id: int
@@ -88,7 +90,7 @@ async def _prepare(reviews: Reviews, space: Space, round: Round) -> None:
             node.suggestion = node.suggestion if node.place.code == node.quote else None
         await nodes.save(tx, *moved)
         edited = {hunk.path for hunk in change.hunks if hunk.key in new}
-        await findings.record(tx, space.id, [node for node in certain if node.place.path in edited])
+        await findings.record(tx, [node for node in certain if node.place.path in edited][:MAX_FROM_CHECKS])
         if ledger.unmatched:
             await spaces.say(tx, space.id, to_space("unmatched", roles=ledger.unmatched))
     return None

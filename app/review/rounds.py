@@ -89,14 +89,16 @@ async def last_at(tx: Tx, repository_id: int, head_sha: str) -> list[Round]:
     return [Round(**row) for row in rows]
 
 
-async def create(tx: Tx, space: Space, request: Request) -> Round:
-    """What an earlier round at this head was to read, or was forgiven, still holds."""
+async def create(tx: Tx, space: Space, request: Request, *, anew: bool) -> Round:
+    """What an earlier round at this head owed, or was forgiven, still holds, unless the templates all run `anew`."""
     before = await current(tx, space)
+    duties, gaps = (before.duties, before.gaps) if before and not request.level else ([], [])
     row = await tx.fetchrow(
-        f"""INSERT INTO rounds (space_id, head_sha, base_ref, request, duties, override, status, cause)
-            VALUES ($1, $2, $3, $4, $5, $6, $7, $8) RETURNING {COLUMNS}""",
+        f"""INSERT INTO rounds (space_id, head_sha, base_ref, request, duties, gaps, override, status, cause)
+            VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9) RETURNING {COLUMNS}""",
         *(space.id, space.head_sha, space.base_ref, request),
-        before.duties if before and not request.level else [],
+        [duty for duty in duties if not (anew and duty.drawn)],
+        [gap for gap in gaps if gap.run and not anew],
         before.override if before else None,
         "running" if space.workspace_id == LOCAL else "queued",
         tracing.cause(),
@@ -152,9 +154,15 @@ async def add_duties(tx: Tx, round: Round, duties: list[Duty]) -> None:
     await tx.execute("UPDATE rounds SET duties = duties || $2 WHERE id = $1", round.id, added)
 
 
+async def drop_gaps(tx: Tx, round_id: int, runs: list[int]) -> None:
+    """Forgets the earlier failures of pipeline runs that have been tried again."""
+    kept = [gap for gap in (await get(tx, round_id)).gaps if gap.run not in runs]
+    await tx.execute("UPDATE rounds SET gaps = $2 WHERE id = $1", round_id, kept)
+
+
 async def end(tx: Tx, round_id: int, status: str, *, note: str = "", gaps: list[Gap] | None = None) -> None:
     await tx.execute(
-        """UPDATE rounds SET status = $2, note = $3, gaps = $4, ended_at = coalesce(ended_at, now()),
+        """UPDATE rounds SET status = $2, note = $3, gaps = gaps || $4, ended_at = coalesce(ended_at, now()),
                              conclusion = nullif($2, 'concluded') WHERE id = $1""",
         *(round_id, status, note, gaps or []),
     )

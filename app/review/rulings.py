@@ -57,12 +57,13 @@ async def by_lead(
         raise ToolError(to_model("not_on_docket", docket=docket))
     if not ruling.reason and decision.ruling != "confirm":
         raise ToolError("Give the reason.")
-    known = await nodes.of(tx, space.id)
-    node, status, original = known[number - 1], STATUS[decision.ruling], None
+    node, status, original = await nodes.get(tx, space.id, number), STATUS[decision.ruling], None
+    named = [number_of(name) for name in ([decision.of] if decision.of else re.findall(r"\bF\d+\b", decision.reason))]
+    known = await nodes.around(tx, node, named)
     if node.settled_by_people:
         return f"A maintainer has dismissed {node.id} meanwhile."
     if status == "duplicate":
-        original = _original(node, decision, known)
+        original = _original(node, named, known)
     elif status == "open" and node.status == "proposed" and not decision.distinct:
         original = consensus.said_before(node, known)
     if node.posted_in is None:
@@ -79,12 +80,10 @@ async def by_lead(
     return f"{node.id} is {f'a duplicate of {original.id}' if original else status}."
 
 
-def _original(node: ReviewNode, decision: Decision, known: Sequence[ReviewNode]) -> ReviewNode:
+def _original(node: ReviewNode, named: Sequence[int], known: Sequence[ReviewNode]) -> ReviewNode:
     """Leads of different parts may each call theirs a duplicate of the other's, and one of the two must stand."""
-    named = [number_of(name) for name in ([decision.of] if decision.of else re.findall(r"\bF\d+\b", decision.reason))]
-    candidates = [known[number - 1] for number in named if 0 < number <= len(known)]
-    for candidate in candidates if named else [other for other in known if consensus.same_code(node, other)]:
+    for candidate in (other for other in known if not named or other.number in named):
         first = consensus.original(candidate, known)
-        if first is not node and first.status != "fixed" and not (node.posted_in and not first.posted_in):
+        if first.number != node.number and first.status != "fixed" and not (node.posted_in and not first.posted_in):
             return first
     raise ToolError(to_model("no_original"))

@@ -64,6 +64,11 @@ async def of(tx: Tx, round_id: int) -> list[Seat]:
     return [Seat(**row) for row in await tx.fetch(f"{SEATS} WHERE round_id = $1 ORDER BY run_id", round_id)]
 
 
+async def busy_steps(tx: Tx, round_id: int) -> set[str]:
+    query = "SELECT DISTINCT step FROM seats WHERE round_id = $1 AND state IN ('waiting', 'seated')"
+    return {row["step"] for row in await tx.fetch(query, round_id)}
+
+
 async def find(tx: Tx, run_id: int) -> Seat | None:
     row = await tx.fetchrow(f"{SEATS} WHERE run_id = $1", run_id)
     return Seat(**row) if row else None

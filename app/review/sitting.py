@@ -72,7 +72,7 @@ async def _leave(tx: Tx, space_id: int, seat: Seat) -> None:
 
 async def _next(tx: Tx, workspace_id: int, seat: Seat) -> None:
     await seats.release(tx, seat.round_id)
-    busy = {other.step for other in await seats.of(tx, seat.round_id) if other.busy}
+    busy = await seats.busy_steps(tx, seat.round_id)
     if seat.step not in busy:
         await pipeline_runs.wake(tx, seat.round_id)
     if not busy and seat.step == TERMINAL:
