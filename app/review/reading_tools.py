@@ -26,6 +26,7 @@ from app.store.database import Database
 MAX_LINES = 400
 MAX_LINE_CHARACTERS = 1000
 MAX_MATCHES = 80
+MAX_COUNTED = 400
 MAX_PATHS = 300
 MAX_CHARACTERS = 50_000
 
@@ -91,7 +92,7 @@ class ReadingTools:
 
     async def search(self, search: Search) -> str:
         found = await self._head.search(
-            [search.pattern], regex=bool(search.regex), glob=search.glob or None, limit=5 * MAX_MATCHES
+            [search.pattern], regex=bool(search.regex), glob=search.glob or None, limit=MAX_COUNTED
         )
         found.sort(key=lambda match: is_test(match.path))
         looks_like_regex = not search.regex and re.search(r"\||\\[bsw(.]|\.\*", search.pattern)
@@ -154,4 +155,6 @@ def _numbered(lines: Sequence[str], start: int) -> str:
 def _matches(found: Sequence[Match]) -> str:
     by_file = groupby(found[:MAX_MATCHES], lambda match: match.path)
     shown = [path + "".join(f"\n {m.line}:{m.text.strip()[:240]}" for m in group) for path, group in by_file]
-    return "\n".join([*shown, *(["There are more: narrow the search."] if len(found) > MAX_MATCHES else [])])
+    if rest := Counter(match.path for match in found[MAX_MATCHES:]):
+        shown.append("Not shown; narrow with a glob: " + ", ".join(f"{p} ({n})" for p, n in rest.most_common(60)))
+    return "\n".join([*shown, *(["The search stopped there."] if len(found) >= MAX_COUNTED else [])])

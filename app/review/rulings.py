@@ -4,7 +4,7 @@ import re
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, BeforeValidator
+from pydantic import BaseModel, BeforeValidator, Field
 
 from app.engine.tools import Call, Tool, ToolError
 from app.review import consensus, nodes, posts, spaces
@@ -12,6 +12,7 @@ from app.review.ground import Ground
 from app.review.nodes import Priority, ReviewNode, Ruling, Status
 from app.review.spaces import Space
 from app.review.wording import to_model, to_space
+from app.source.secrets import mask
 from app.store.database import Tx
 from app.store.layers import AnyCase
 
@@ -27,6 +28,7 @@ class Decision(BaseModel):
     reason: str
     of: NodeId | None = None
     priority: Priority | None = None
+    body: Annotated[str, Field(max_length=2000)] | None = None
     distinct: bool | None = None
 
 
@@ -67,7 +69,7 @@ async def by_lead(
     elif status == "open" and node.status == "proposed" and not decision.distinct:
         original = consensus.said_before(node, known)
     if node.posted_in is None:
-        node.priority = decision.priority or node.priority
+        node.priority, node.body = decision.priority or node.priority, mask(decision.body or "").strip() or node.body
     if original:
         status, ruling.duplicate_of = "duplicate", original.number
         consensus.absorb(original, node)

@@ -21,7 +21,7 @@ async def test_a_bug_is_proved_from_the_code_and_blocks(story):
     finding = report("mean.py", "return total(items) / len(items)", evidence=evidence, suggestion="return 0")
     story.model.answer = scripted(
         qa=[[("read_file", {"path": "cart.py"}), ("find_symbol", {"name": "total"})], [finding, submit()]],
-        engineer=[[report("mean.py", "total(items) / len(items)", "Guard this division"), submit("Adds mean().")]],
+        engineer=[[report("mean.py", "total(items) / len(items)"), submit("Adds mean().")]],
     )
     pull = await story.reviewed({"mean.py": "def mean(items):\n    return total(items) / len(items)\n"})
 
@@ -29,16 +29,18 @@ async def test_a_bug_is_proved_from_the_code_and_blocks(story):
     [review], [comment], [check] = pull.reviews, pull.inline, pull.checks
     assert (review["state"], review["commit_id"]) == ("COMMENTED", pull.head)
     assert (comment["path"], comment["line"], comment["side"]) == ("mean.py", 2, "RIGHT")
+    first, second = (await story.nodes(pull))[0].agents
+    assert {first, second} == {"qa", "engineer"}
     assert comment["body"] == (
-        "**F1 · p0 · Guard this division**\n\n"
+        "**F1 · p0 · Guard the division**\n\n"
         "With an empty cart this raises ZeroDivisionError.\n\n"
         f"Evidence: [`cart.py:2`]({story.repo.html_url}/blob/{pull.head}/cart.py#L2)\n\n"
         "```suggestion\n    return 0\n```\n\n"
-        "<sub>Found by engineer; qa agreed; checked by the lead. "
+        f"<sub>Found by {first}; {second} agreed; checked by the lead. "
         "Reply to discuss it, or `/quorum dismiss REASON`.</sub>\n\n<!-- quorum F1 -->"
     )
     assert (check["name"], check["conclusion"]) == ("Quorum", "failure")
-    assert check["output"]["title"] == "Block: Guard this division (F1, p0)"
+    assert check["output"]["title"] == "Block: Guard the division (F1, p0)"
     assert "### Walkthrough\n\nAdds mean()." in check["output"]["summary"]
     assert not any(request.rejected for request in story.model.requests)
 
@@ -129,7 +131,7 @@ async def test_the_lead_dismisses_merges_and_keeps_two_faults_on_one_line_apart(
     titles = "Guard against zero", "Use integer division", "Handle an empty cart", "Rename it"
     rulings = (
         rule("F1"),
-        rule("F2", priority="p2"),
+        rule("F2", priority="p2", body="It gives a float."),
         rule("F3", "duplicate", "Same as F1."),
         rule("F4", "dismiss", "Style."),
     )
@@ -141,6 +143,7 @@ async def test_the_lead_dismisses_merges_and_keeps_two_faults_on_one_line_apart(
         "F1 · p0 · Guard against zero",
         "F2 · p2 · Use integer division",
     ]
+    assert "It gives a float." in pull.inline[1]["body"]
     assert [node.status for node in await story.nodes(pull)] == ["open", "open", "duplicate", "dismissed"]
 
 
