@@ -15,6 +15,7 @@ from app.github.client import Credentials, GitHub, GitHubError
 from app.github.host import GitHubHost
 from app.github.services import Services
 from app.review import jobs as review_jobs
+from app.review import retention
 from app.review.reviews import Reviews, git_cache, model_access
 from app.store.errors import Unavailable
 from app.store.queue import Worker
@@ -60,6 +61,7 @@ async def serve(boot: Boot, front: Front, on_ready: Callable[[Services], Awaitab
         try:
             await _warm(services)
             await stack.enter_async_context(scheduler.running())
+            stack.callback(asyncio.create_task(retention.keep_disk_tidy(services.reviews)).cancel)
             front.ready = True
             await on_ready(services)
             await asyncio.shield(working)

@@ -1,6 +1,10 @@
 """All that recurs."""
 
+from functools import partial
+
 from app.github.services import Services
+from app.review import retention
+from app.review import schedules as templates
 from app.store.queue import Worker
 from poller.scheduler import Schedule, Scheduler
 from poller.sweeps import Poller
@@ -8,7 +12,10 @@ from poller.sweeps import Poller
 
 def scheduler(services: Services, worker: Worker) -> Scheduler:
     """One line for each, such as `Schedule("tidy", 3600, lambda tick: tidy(services, tick.at))`."""
+    worker.handle(templates.ScheduleFired, partial(templates.fire, services.db))
     schedules: list[Schedule] = [
         Poller(services, worker).schedule,
+        Schedule("templates", 60, lambda tick: templates.tick(services.db, tick.at)),
+        Schedule("retention", retention.EVERY_SECONDS, lambda tick: retention.tidy(services.store, tick.at)),
     ]
     return Scheduler(services.db, worker, schedules)

@@ -66,6 +66,9 @@ async def restore(db: Database, boot: Boot, file: Path, *, forget_secrets: bool 
                 await _make_room(tx, manifest)
                 await _load(tx, archive, manifest)
                 await migrate.apply(tx)
+                await tx.execute(
+                    "UPDATE pgqueuer SET heartbeat = 'epoch' WHERE status = 'picked'"
+                )  # its worker is gone
                 # These may have been sent since, and a second attempt looks for its marker first.
                 await tx.execute("UPDATE outbox SET attempts = attempts + 1 WHERE status = 'pending'")
                 forgotten = await keys.forget_secrets(tx) if forget_secrets or not manifest.has_secrets else []

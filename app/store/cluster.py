@@ -60,6 +60,7 @@ class Cluster:
             if not self.data.exists():
                 self._initialize()
             if not self._answers():
+                self._clear_stale_locks()
                 self._run("pg_ctl", "start", "-w", "-D", self.data, "-l", self.home / "log", "-o", self._socket_option)
 
     def release(self) -> None:
@@ -111,6 +112,15 @@ class Cluster:
     def _answers(self) -> bool:
         with socket.socket(socket.AF_UNIX) as probe:
             return probe.connect_ex(str(self.sockets / ".s.PGSQL.5432")) == 0
+
+    def _clear_stale_locks(self) -> None:
+        """PostgreSQL believes any process with the locked id, which in a container may be a zombie or a newcomer."""
+        lock = self.data / "postmaster.pid"
+        if lock.exists() and Path("/proc/self/cmdline").exists():
+            command = Path("/proc", lock.read_text(errors="replace").partition("\n")[0], "cmdline")
+            if not (command.exists() and bytes(self.data) in command.read_bytes()):
+                lock.unlink()
+                (self.sockets / ".s.PGSQL.5432.lock").unlink(missing_ok=True)
 
     def _run(self, name: str, *arguments: str | Path) -> None:
         owner = self._owner

@@ -22,7 +22,13 @@ else:
 
 log = logging.getLogger(__name__)
 
-DISCONNECTED = (OSError, asyncpg.PostgresConnectionError, asyncpg.OperatorInterventionError, asyncpg.InterfaceError)
+DISCONNECTED = (
+    OSError,
+    asyncpg.PostgresConnectionError,
+    asyncpg.OperatorInterventionError,
+    asyncpg.InterfaceError,
+    asyncpg.InternalClientError,  # the server has said goodbye on an idle connection, and not yet closed it
+)
 POOL_SIZE = 6
 PATIENCE_SECONDS = 30.0
 TOPICS = "quorum"
@@ -90,7 +96,7 @@ class Database:
             try:
                 connection = await self._pool.acquire()
                 break
-            except DISCONNECTED as error:
+            except (*DISCONNECTED, asyncpg.PostgresError) as error:  # such as too many connections
                 if time.monotonic() >= deadline:
                     raise Unavailable(f"the database is out of reach: {error}") from error
                 await asyncio.sleep(0.2)

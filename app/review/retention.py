@@ -1,0 +1,107 @@
+"""Deletes what has been kept long enough: rows once an hour for all replicas, and then code on each one's disk."""
+
+import asyncio
+import logging
+import time
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+from app.engine import runs
+from app.review.reviews import Reviews
+from app.review.workspaces import LOCAL
+from app.source.cache import IN_USE_SECONDS
+from app.source.git import SourceError
+from app.store import queue
+from app.store.database import DISCONNECTED, Tx, notify
+from app.store.errors import Unavailable
+from app.store.store import Store
+
+log = logging.getLogger(__name__)
+
+EVERY_SECONDS = 3600
+TIDIED = "tidied"
+HELD_JOB = "SELECT FROM pgqueuer WHERE pgqueuer.id = job_id AND pgqueuer.status = 'failed'"
+
+# Each statement takes the days after which it applies.
+PLUMBING = (
+    # GitHub can repeat a delivery for 3 days. A comment's receipt is never deleted, so no command is obeyed twice.
+    (30, "DELETE FROM receipts WHERE kind IN ('delivery', 'schedule') AND created_at < $1"),
+    (7, "DELETE FROM outbox WHERE status = 'sent' AND leased_until < $1"),
+    (30, "DELETE FROM outbox WHERE status = 'failed' AND leased_until < $1"),
+    (30, "DELETE FROM pgqueuer WHERE status = 'failed' AND updated < $1"),
+    # Left by a `quorum review` that was killed.
+    (1, "DELETE FROM pgqueuer WHERE strpos(entrypoint, '@') > 0 AND greatest(updated, heartbeat) < $1"),
+    (2, f"DELETE FROM pgqueuer_log WHERE created < $1 AND NOT EXISTS ({HELD_JOB})"),
+    (2, "DELETE FROM pgqueuer_statistics WHERE created < $1"),
+    (0, "DELETE FROM web_sessions WHERE expires_at < $1"),
+)
+# What models were shown. Findings, verdicts and counts stay.
+DOSSIERS = (
+    "UPDATE parts SET dossier = '' FROM rounds WHERE rounds.id = round_id AND ended_at < $1 AND dossier <> ''",
+    "UPDATE seats SET assignment = '' FROM rounds WHERE rounds.id = round_id AND ended_at < $1 AND assignment <> ''",
+    "UPDATE questions SET prepared = NULL WHERE answered AND created_at < $1 AND prepared IS NOT NULL",
+    # A pull request that is opened again is then read afresh. A local branch is never closed.
+    f"""DELETE FROM hunks USING review_space_associations pull
+        WHERE pull.space_id = hunks.space_id AND (state <> 'open' OR pull.workspace_id = {LOCAL}) AND updated_at < $1
+          AND NOT EXISTS (SELECT FROM rounds WHERE space_id = pull.space_id AND coalesce(ended_at >= $1, true))""",
+)
+
+
+async def tidy(store: Store, now: datetime) -> None:
+    """In short transactions, so that no review waits for it."""
+    settings = store.settings
+    for days, statement in (*PLUMBING, *((settings.transcript_days, each) for each in DOSSIERS)):
+        async with store.db.system() as tx:
+            await tx.execute(statement, _before(now, days))
+    async with store.db.system() as tx:
+        await runs.forget_transcripts(tx, _before(now, settings.transcript_days))
+    async with store.db.system() as tx:
+        erased = await _erase_uninstalled(tx, _before(now, settings.uninstall_days))
+        await notify(tx, TIDIED)
+    for workspace_id in erased:
+        log.info("The data of workspace %d, which was uninstalled, has been deleted", workspace_id)
+
+
+async def keep_disk_tidy(reviews: Reviews) -> None:
+    """On every replica: at its start, since it may have been away, and after each `tidy`."""
+    with reviews.db.watch(TIDIED) as tidied:
+        while True:
+            tidied.clear()
+            try:
+                await _drop_unwanted_code(reviews)
+            except (SourceError, Unavailable, *DISCONNECTED) as error:
+                log.warning("The git cache was not tidied: %s", error)
+            await tidied.wait()
+
+
+async def _erase_uninstalled(tx: Tx, before: datetime) -> list[int]:
+    erased = [row["id"] for row in await tx.fetch("DELETE FROM workspaces WHERE removed_at < $1 RETURNING id", before)]
+    if erased:
+        await tx.execute(
+            f"""WITH gone AS (DELETE FROM pgqueuer WHERE {queue.WORKSPACE} = ANY($1) RETURNING id)
+                DELETE FROM pgqueuer_log WHERE job_id IN (SELECT id FROM gone)""",
+            erased,
+        )
+    return erased
+
+
+async def _drop_unwanted_code(reviews: Reviews) -> None:
+    if not (idle := await asyncio.to_thread(_idle_keys, reviews.cache.root)):
+        return
+    async with reviews.db.system() as tx:
+        wanted = await tx.fetch(
+            "SELECT workspace_id || '/' || id FROM repositories WHERE removed_at IS NULL OR removed_at >= $1",
+            _before(datetime.now(UTC), reviews.store.settings.uninstall_days),
+        )
+    for key in idle - {row[0] for row in wanted}:
+        await reviews.cache.drop(key)
+
+
+def _idle_keys(root: Path) -> set[str]:
+    """A first fetch comes before its repository's row, so what was used just now is left for next time."""
+    idle = (path for path in root.glob("[0-9]*/[0-9]*.git") if path.stat().st_mtime < time.time() - IN_USE_SECONDS)
+    return {f"{path.parent.name}/{path.stem}" for path in idle}
+
+
+def _before(now: datetime, days: int) -> datetime:
+    return now - timedelta(days=min(days, 36_500))  # people type 999999 for "never"
