@@ -1,7 +1,7 @@
 """Schedule triggers. Each fire time is taken by one replica, and starts a run on each pull request that it admits."""
 
 import asyncio
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 
 from app.pipelines import cron, runs, templates
 from app.pipelines.graph import Trigger
@@ -22,11 +22,11 @@ class ScheduleFired(Job):
     at: datetime
 
 
-async def tick(db: Database, now: datetime | None = None) -> None:
+async def tick(db: Database, now: datetime) -> None:
     """Any replica may call this, as often as it likes."""
     async with db.system() as tx:
         scheduled = await templates.scheduled(tx)
-    for job in await asyncio.to_thread(_due, scheduled, now or datetime.now(UTC)):
+    for job in await asyncio.to_thread(_due, scheduled, now):
         async with db.workspace(job.workspace_id) as tx:
             if await first_time(tx, "schedule", job.model_dump_json()):
                 if (template := await templates.find(tx, job.template)) and template.enabled:

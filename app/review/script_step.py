@@ -65,7 +65,7 @@ async def run(
             n for n in await nodes.of(tx, at.space.id) if (n.status, n.judged) == ("dismissed", at.ledger.fingerprint)
         ]
         new = [report for report in reports if not any(consensus.same_fault(report, node) for node in ruled)]
-        found = {node.number: node for node in await findings.record(tx, at.space.id, new)}
+        found = {node.number: node for node in await findings.record(tx, new)}
     if len(here) > MAX_FINDINGS:
         raise Refused(
             f"The script {name} has {len(here):,} results on this change, and only the weightiest {MAX_FINDINGS} "

@@ -111,7 +111,7 @@ class Run(Sarif):
 
 
 class Log(Sarif):
-    runs: list[Run]
+    runs: list[Run] = Field(min_length=1)
 
 
 def read(output: Output) -> Printed:
