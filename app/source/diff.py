@@ -111,6 +111,6 @@ def sections(patch: bytes) -> list[tuple[str, list[Row]]]:
             rows.append(Row(mark, base, head, text.removesuffix("\r").removeprefix("\ufeff"), line))
             base, head = base + (mark != "+"), head + (mark != "-")
         # Git cuts a heading at 80 bytes, which could leave half a credential that nothing would recognise.
-        heading = re.match(r"(func \([\w *]*\))?[\w .:<>*&$-]*", mask(decode(header[numbers.end() :])))
-        found.append((re.sub(r"[\w-]{40,}.*", "", heading[0]).strip(" :") if heading else "", rows))
+        heading = re.match(r"[\w .,:<>()\[\]*&$-]*", mask(decode(header[numbers.end() :])))
+        found.append((re.sub(r"[\w-]{40,}.*", "", heading[0]).strip(" :(,") if heading else "", rows))
     return found
