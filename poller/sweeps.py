@@ -128,7 +128,7 @@ class Poller:
         return {repository_id: found.pulse for repository_id, found in listed.items()}
 
     async def _attempt(self, poll: Poll, pulse: str, thorough: bool) -> bool:
-        """False at a rate limit. After any other failure the repository waits its turn among the busy ones."""
+        """False at a rate limit. After any other failure the repository waits for its next turn."""
         watch = poll.watch
         try:
             await poll.run(pulse, thorough=thorough)
@@ -137,11 +137,12 @@ class Poller:
             log.warning("%s was not polled: %s", watch.where.slug, error)
             if error.retry_after is not None:
                 return False
+            if error.transient:  # what made it urgent still does
+                pulse = watch.pulse
         except (ValueError, LookupError, TypeError):
             log.exception("%s was not polled: GitHub's answer was not understood", watch.where.slug)
-        now = datetime.now(UTC)
         async with self._services.db.workspace(watch.where.installation_id) as tx:
-            failed = watch.model_copy(update={"pulse": pulse, "polled_at": now, "stirred_at": now})
+            failed = watch.model_copy(update={"pulse": pulse, "polled_at": datetime.now(UTC)})
             await watches.replace(tx, watch, failed)
         return True
 

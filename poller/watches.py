@@ -55,7 +55,7 @@ async def follow_repositories(tx: Tx) -> None:
     await tx.execute(
         """WITH gone AS (DELETE FROM watches USING repositories WHERE id = repository_id AND removed_at IS NOT NULL)
            INSERT INTO watches (repository_id, since)
-           SELECT id, coalesce((SELECT listed_at FROM sweeps),
+           SELECT id, coalesce((SELECT date_trunc('second', listed_at) FROM sweeps),
                                (SELECT installed_at FROM installations WHERE installed_at > now() - $1::interval),
                                now())
            FROM repositories WHERE removed_at IS NULL AND NOT archived ON CONFLICT DO NOTHING""",

@@ -2,8 +2,13 @@
 
 import asyncio
 import dataclasses
+from datetime import timedelta
+
+from hypothesis import given
+from hypothesis import strategies as st
 
 from poller import poll, watches
+from poller.changes import EPOCH, Cursor, Said
 from tests.fakes.panel import bug
 from tests.polling import age, charged, deaf, survey, sweep
 from tests.story import until
@@ -101,7 +106,6 @@ async def test_pull_requests_opened_just_after_installing_and_while_it_was_down_
     assert (before.conclusion, after.conclusion) == (None, "success")
 
     await story.stop()
-    story.github.skew = 2
     meanwhile = [await repo.open({"c.py": "z = 1\n"}) for repo in (story.repo, story.github.repository("acme/new"))]
     await deaf(story)
     assert [pull.conclusion for pull in (before, *meanwhile)] == [None, "success", "success"]
@@ -178,3 +182,15 @@ async def test_polling_follows_the_settings_and_two_replicas_never_overlap(unsta
         go.set()
     finally:
         await second.stop()
+
+
+@given(st.lists(st.lists(st.integers(-30, 200), max_size=4), max_size=8))
+def test_each_comment_is_new_once_even_if_it_shows_up_a_little_late(polls):
+    cursor, made, heard, latest = Cursor(since=EPOCH), [], [], EPOCH + timedelta(days=1)
+    for offsets in polls:
+        for at in (latest + timedelta(seconds=offset) for offset in offsets):
+            made.append(Said(id=len(made) + 1, body="", user=None, number=1, created_at=at, updated_at=at))
+        listed = [said for said in made if said.updated_at >= cursor.since]
+        heard += cursor.new(listed)
+        cursor, latest = cursor.after(listed), max([latest, *(said.created_at for said in made)])
+    assert heard == made

@@ -11,7 +11,8 @@ def label(repo, name):
         "url": f"{repo.url}/labels/1",
         "color": "ededed",
         "default": False,
-        **each("description archived_at archived_by", None),
+        "description": "",
+        **each("archived_at archived_by", None),
     }
 
 
