@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
 from app.github import sync
 from app.github.client import GitHubError
@@ -57,7 +57,9 @@ class Proposal(BaseModel):
     model_config = ConfigDict(str_strip_whitespace=True)
 
     head: Branch = Field(description="The branch with the change, already pushed to this repository.")
-    base: Branch | None = Field(None, description="The branch to merge into. Unset: the default branch.")
+    base: Annotated[Branch | None, BeforeValidator(lambda name: name or None)] = Field(
+        None, description="The branch to merge into. Unset: the default branch."
+    )
     title: Annotated[str, Field(max_length=MAX_TITLE), AfterValidator(_title)]
     body: str = Field("", max_length=60_000, description="Markdown. Mentions, references and links are shown as text.")
     draft: bool = Field(False, description="A draft is reviewed once it is ready, or when someone asks.")

@@ -22,7 +22,7 @@ def _finding_id(text: str) -> str:
     return text
 
 
-Id = Annotated[int, Field(gt=0, lt=2**63)]
+Id = Annotated[int, Field(gt=0, lt=2**53)]  # what every client's JSON can hold
 Name = Annotated[str, Field(min_length=1, max_length=100)]
 FindingId = Annotated[rulings.NodeId, Field(max_length=20, description="Such as F7."), AfterValidator(_finding_id)]
 Sha = Annotated[str, Field(pattern=r"^[0-9a-f]{7,40}$"), AnyCase]

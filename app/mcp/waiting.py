@@ -22,42 +22,40 @@ async def wait_for_verdict(caller: Caller, given: Wait) -> Standing:
     """
     space, loop = await caller.space(given.space_id), asyncio.get_running_loop()
     api, deadline = caller.services.github.installation(space.workspace_id), loop.time() + given.timeout_seconds
-    pull = None
+    pull: dict[str, Any] = {}
+    etag, ask = None, True
     with caller.services.db.watch(spaces.topic(space.id)) as changed:
         while True:
             changed.clear()
-            asked = pull is None
-            pull = pull or await api.get(f"{Where.of(space).path}/pulls/{space.number}")
+            if ask:  # an unchanged answer costs no quota
+                newer, etag = await api.get_if_changed(f"{Where.of(space).path}/pulls/{space.number}", etag)
+                pull = newer or pull
             async with caller.tx() as tx:
                 space = await spaces.get(tx, space.id)
                 standing, final = await _standing(tx, space, pull, given.head_sha)
             if final or loop.time() >= deadline:
-                if asked:
+                if ask:
                     return standing
-                pull = None  # there may have been a push during the wait
+                ask = True  # there may have been a push during the wait
                 continue
-            until = deadline
-            if standing.status not in ("queued", "running"):
-                pull, until = None, min(deadline, loop.time() + ASK_AGAIN_SECONDS)
+            ask = standing.status not in ("queued", "running")  # GitHub's news may come with no webhook
             with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout_at(until):
+                async with asyncio.timeout_at(min(deadline, loop.time() + ASK_AGAIN_SECONDS) if ask else deadline):
                     await changed.wait()
 
 
 async def _standing(tx: Tx, space: Space, pull: dict[str, Any], expected: str | None) -> tuple[Standing, bool]:
     """And whether waiting longer is of no use."""
-    head, closed = pull["head"]["sha"], pull["state"] != "open"
+    head, closed, draft = pull["head"]["sha"], pull["state"] != "open", pull.get("draft", False)
     if not head.startswith(expected or ""):
         reason = f"GitHub shows the pull request at {head}, not at head_sha {expected}. Was it pushed to its branch?"
         return Standing(status="other_head", head_sha=head, reason=reason), closed
     caught_up = (space.head_sha, space.base_ref) == (head, pull["base"]["ref"])
     if not (round := await rounds.current(tx, space) if caught_up else None):
         passed_over = caught_up and space.announced == lifecycle.signature(space)  # by every template
-        what = "is closed" if closed else "is a draft" if pull.get("draft") else "has no review at this head"
+        what = "is closed" if closed else "is a draft" if draft else "has no review at this head"
         reason = f"The pull request {what}." + ("" if closed else " start_review begins one.")
-        return Standing(status="not_started", head_sha=head, reason=reason), closed or passed_over or pull.get(
-            "draft", False
-        )
+        return Standing(status="not_started", head_sha=head, reason=reason), closed or passed_over or draft
     if round.status != "concluded":
         reason = round.note or f"The review is {round.status}."
         return Standing(status=round.status, head_sha=head, reason=reason), not round.open

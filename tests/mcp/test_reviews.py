@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from app.mcp import shapes, waiting
+from app.mcp import shapes
 from tests.fakes.model import Reply, submit
 from tests.fakes.panel import bug, diff_of, panel, rule, scripted
 from tests.mcp.agents import agent_of
@@ -58,8 +58,7 @@ async def test_dispatched_reviewers_findings_reach_the_space_and_the_check(story
     assert "Check the password" in pull.check["output"]["summary"]
 
 
-async def test_an_agent_goes_round_push_findings_fix_and_never_gets_an_older_verdict(story, monkeypatch):
-    monkeypatch.setattr(waiting, "ASK_AGAIN_SECONDS", 0.05)
+async def test_an_agent_goes_round_push_findings_fix_and_never_gets_an_older_verdict(story):
     pull = await story.reviewed({"ratio.py": bug()})
     async with agent_of(story) as agent:
         space = await agent.space(pull)
@@ -67,7 +66,7 @@ async def test_an_agent_goes_round_push_findings_fix_and_never_gets_an_older_ver
         assert (found["id"], found["path"], found["start"], found["code"]) == ("F1", "ratio.py", 1, bug().strip())
 
         fix = story.repo.commit(pull.head, {"ratio.py": "ratio = 1\n"})
-        unseen = await agent.call("wait_for_verdict", space_id=space, head_sha=fix, timeout_seconds=0.1)
+        unseen = await agent.call("wait_for_verdict", space_id=space, head_sha=fix, timeout_seconds=0)
         assert (unseen["status"], unseen["verdict"], unseen["findings"]) == ("other_head", None, [])
 
         story.github.webhook_url = None
@@ -87,12 +86,15 @@ async def test_a_push_during_the_wait_is_not_answered_with_the_verdict_before_it
         space = await agent.space(pull)
         await until(lambda: "lead" in story.seats)
         asked = len(story.github.calls)
-        wait = asyncio.create_task(agent.call("wait_for_verdict", space_id=space, timeout_seconds=0.7))
+        wait = asyncio.create_task(agent.call("wait_for_verdict", space_id=space))
         await until(lambda: any(c.path.endswith("/pulls/1") and c.status for c in story.github.calls[asked:]))
         story.github.webhook_url = None
         await pull.push({"ratio.py": "ratio = 1\n"})
         release.set()
-        assert [(await wait)[key] for key in ("status", "verdict", "head_sha")] == ["not_started", None, pull.head]
+        await story.settled()
+        await agent.call("start_review", space_id=space)
+        assert [(await wait)[key] for key in ("verdict", "head_sha")] == ["ship", pull.head]
+    assert 304 in [call.status for call in story.github.calls if call.path.endswith("/pulls/1")]
 
 
 async def test_an_added_finding_is_ruled_on_and_can_be_dismissed_and_reopened_but_teaches_nothing(story):

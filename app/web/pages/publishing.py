@@ -19,8 +19,8 @@ async def form(visit: Visit) -> View:
 
 
 async def publish(visit: Visit) -> Response:
-    typed = {key: visit.text(key) for key in ("head", "title", "body")}
-    proposal = publishing.Proposal(**typed, base=visit.text("base") or None, draft="draft" in visit.form)
+    typed = {key: visit.text(key) for key in ("head", "base", "title", "body")}
+    proposal = publishing.Proposal(**typed, draft="draft" in visit.form)
     opened = await publishing.publish(visit.services, _where(visit, visit.repository), proposal, visit.actor)
     if opened and opened.space:
         return visit.redirect(f"{visit.base}/spaces/{opened.space.id}", "published")
