@@ -23,6 +23,11 @@ class Editor {
     return this.diagram.graph;
   }
 
+  // From right to left.
+  get triggers() {
+    return this.graph.nodes.filter((node) => node.type === "trigger").sort((a, b) => b.x - a.x);
+  }
+
   node(id) {
     return this.graph.nodes.find((node) => node.id === id);
   }
@@ -59,9 +64,10 @@ class Editor {
       tile.classList.toggle("faulty", this.faults.has(node.id));
       tile.querySelector(".note").textContent = this.fault(node.id) ?? "";
     });
-    const last = this.graph.nodes.filter((node) => node.type === "trigger").sort((a, b) => b.x - a.x)[0];
-    const { x, y } = this.free(last ?? { x: 0, y: 0 });
-    this.ghost.position(x, y).resize(last ? 124 : TILE.width, TILE.height);
+    // Beside a lone trigger, and above a row of them, which is wide enough.
+    const [last, ...others] = this.triggers;
+    const { x, y } = this.free(others.length ? { x: last.x, y: last.y - TILE.height - 20 } : (last ?? { x: 0, y: 0 }));
+    this.ghost.position(x, y);
     byId("undo").disabled = !this.history.length;
   }
 
@@ -91,7 +97,7 @@ class Editor {
     for (let number = 2; this.node(id); number++) id = `${stem}_${number}`;
     const after = point || isTrigger ? null : this.node(this.selected);
     const lowest = after ?? this.graph.nodes.toSorted((a, b) => b.y - a.y)[0] ?? { x: 0, y: 0 };
-    const { x, y } = point ?? (isTrigger ? this.ghost.position() : this.free({ x: lowest.x, y: lowest.y + ROW }));
+    const { x, y } = point ?? this.free(isTrigger ? (this.triggers[0] ?? { x: 0, y: 0 }) : { x: lowest.x, y: lowest.y + ROW });
     this.faults.delete(id);
     this.edit(() => {
       this.graph.nodes.push({ id, ...(isTrigger ? { type: "trigger", event: kind } : { type: kind }), x, y, ...this.inspector.defaults(kind) });

@@ -17,6 +17,12 @@ const Wire = joint.dia.Link.define(
   { markup: ["reach", "line"].map((name) => ({ tagName: "path", selector: name, className: name })) },
 );
 
+// Leaves downwards and arrives downwards.
+function curve(from, to) {
+  const bend = Math.max(36, Math.abs(to.y - from.y) / 2);
+  return `M ${from.x} ${from.y} C ${from.x} ${from.y + bend} ${to.x} ${to.y - bend - 8} ${to.x} ${to.y - 8} L ${to.x} ${to.y}`;
+}
+
 class Diagram {
   tiles = new Map();
 
@@ -25,7 +31,7 @@ class Diagram {
     this.graph = JSON.parse(this.element.dataset.graph);
     this.cells = new joint.dia.Graph();
     this.paper = new Paper({
-      el: this.element.querySelector(".paper"),
+      el: this.element.firstElementChild,
       model: this.cells,
       width: "100%",
       height: "100%",
@@ -33,12 +39,13 @@ class Diagram {
       clickThreshold: 3,
       preventDefaultViewAction: false,
       defaultLink: () => new Wire(),
-      defaultConnector: { name: "curve", args: { sourceDirection: "down", targetDirection: "up" } },
+      defaultConnector: curve,
       defaultAnchor: (view, magnet, reference, _, end) =>
         end === "target" ? view.model.getBBox().topMiddle() : view.model.getPortCenter(view.findAttribute("port", magnet)),
       defaultConnectionPoint: { name: "anchor" },
       ...options,
     });
+    this.paper.svg.role = "none";
     this.paper.on("blank:pointerdown", (event) => (event.data = this.grip(event)));
     this.paper.on("blank:pointermove", (event) => this.paper.translate(event.clientX - event.data.x, event.clientY - event.data.y));
     this.paper.on("paper:pinch", (event, x, y, factor) => this.zoom(factor, { x, y }));
