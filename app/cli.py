@@ -153,9 +153,11 @@ def main() -> None:
 
 
 def _boot() -> "Boot":
+    from app import logs
     from app.store.layers import resolve
     from app.store.settings import Boot
 
+    logs.mask_warnings()
     return resolve(Boot, {}).values
 
 

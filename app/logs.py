@@ -41,6 +41,12 @@ class Formatter(logging.Formatter):
         return "\n".join(CONTROL.sub(lambda found: repr(found[0])[1:-1], line) for line in lines)
 
 
+def mask_warnings() -> None:
+    """For the commands other than `serve`, which configure no log and so show only warnings."""
+    if logging.lastResort:
+        logging.lastResort.setFormatter(Formatter(as_json=False))
+
+
 def configure(boot: Boot) -> None:
     handler = logging.StreamHandler()
     as_json = boot.log_format == "json" or (boot.log_format == "auto" and not sys.stderr.isatty())
