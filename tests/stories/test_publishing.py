@@ -76,6 +76,12 @@ async def test_githubs_refusals_reach_the_caller_in_plain_words_and_are_never_se
             ({"head": "same"}, "The head branch same has no commits that main lacks. Push some first."),
         ]:
             assert await agent.refused(PUBLISH, **asked | change) == words
+        coded = {
+            "message": "Validation Failed",
+            "errors": [{"resource": "PullRequest", "field": "head", "code": "invalid"}],
+        }
+        story.github.fail("POST", "/pulls$", JSONResponse(coded, 422))  # as github.com words it
+        assert "Push it first" in await agent.refused(PUBLISH, **asked)
         story.github.fail("POST", "/pulls$", JSONResponse({"message": "Repository was archived"}, 403))
         assert (await agent.refused(PUBLISH, **asked)).startswith(
             "The pull request was not opened. GitHub answered 403"
