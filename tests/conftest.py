@@ -96,4 +96,5 @@ async def unstarted(database_url, tmp_path, monkeypatch, wire):
 @pytest.fixture
 async def story(unstarted):
     await unstarted.start()
+    await unstarted.settled()
     return unstarted

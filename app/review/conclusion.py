@@ -73,8 +73,6 @@ async def _conclude(reviews: Reviews, job: RunEnded) -> None:
         published = any(_publishes(run) for run in ended)
         if not published or not (ledger or gaps):
             gaps.append(Gap(cause=to_space("not_laid_out" if published else "unpublished")))
-        if round.gaps:
-            await rounds.drop_gaps(tx, round.id, [run.id for run in ended])
         await rounds.end(tx, round.id, "concluded", gaps=gaps)
         if ground and change and published:
             await _post(tx, space, round.id, ground, change, known)
@@ -98,7 +96,7 @@ def _failures(ended: Sequence[Run], seated: Sequence[Seat]) -> list[Gap]:
     """A seat's failure is told through what it left unread or unruled, which another seat may have made good."""
     of_seats = {seat.cause for seat in seated if seat.failed}
     failed = ((run, step) for run in ended for step in run.steps.values() if step.error and step.error not in of_seats)
-    return [Gap(cause=to_space("step_failed", run=run, step=step), run=run.id) for run, step in failed]
+    return [Gap(cause=to_space("step_failed", run=run, step=step)) for run, step in failed]
 
 
 def _unread(ledger: Ledger, duties: Sequence[Duty], hunks: Sequence[Reading], seated: Sequence[Seat]) -> list[Gap]:

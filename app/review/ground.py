@@ -74,13 +74,17 @@ class Duty(BaseModel):
     paths: list[str] | None = None  # where levels differ by path
     drawn: bool = False  # a template's own reviewer, which that template asks for anew in each round
 
-    @property
+    @cached_property
     def reader(self) -> str:
         """The name under which its readings count. Reading with another brief is another reading."""
         return f"{self.agent}#{digest([self.brief])[:8]}" if self.brief else self.agent
 
+    @cached_property
+    def _paths(self) -> set[str]:
+        return set(self.paths or ())
+
     def covers(self, path: str) -> bool:
-        return (self.paths is None or path in self.paths) and (not self.scope or globs.matches(path, [self.scope]))
+        return (self.paths is None or path in self._paths) and (not self.scope or globs.matches(path, [self.scope]))
 
 
 def digest(keys: list[str]) -> str:

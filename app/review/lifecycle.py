@@ -54,7 +54,7 @@ async def announce(tx: Tx, space: Space, events: Collection[str], request: Reque
     """Starts each template that listens. With none there is no round, and so no check."""
     await spaces.set_announced(tx, space.id, signature(space))
     fired = await templates.fired(tx, events, space.payload)
-    return await start(tx, space, fired, request, anew=True) if fired else None
+    return await start(tx, space, fired, request) if fired else None
 
 
 async def start(
@@ -63,10 +63,8 @@ async def start(
     fired: Sequence[tuple[Template, Trigger]],
     request: Request,
     inputs: dict[str, Any] | None = None,
-    *,
-    anew: bool = False,
 ) -> Round:
-    round = await open_round(tx, space, request, anew=anew)
+    round = await open_round(tx, space, request)
     if space.paused_by and not request.by:
         await halt(tx, space, round.id, to_space("paused", actor=space.paused_by))
     else:
@@ -75,12 +73,12 @@ async def start(
     return round
 
 
-async def open_round(tx: Tx, space: Space, request: Request, *, anew: bool = False) -> Round:
+async def open_round(tx: Tx, space: Space, request: Request) -> Round:
     """A space has one open round at most, which further work joins."""
     if (round := await rounds.current(tx, space)) and round.open:
         tracing.note(round=round.id)
         return await rounds.set_asker(tx, round.id, request.by) if request.by and not round.request.by else round
-    round = await rounds.create(tx, space, request, anew=anew)
+    round = await rounds.create(tx, space, request)
     tracing.note(round=round.id)
     round_log.began(space, round)
     await spaces.say(tx, space.id, to_space("opened", round=round))

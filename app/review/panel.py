@@ -1,6 +1,6 @@
 """Seats reviewers on what they have not read, in parts."""
 
-import asyncio
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -8,6 +8,7 @@ from app.review import agents, dossier, nodes, readings, rounds, seats, spaces
 from app.review.ground import PANELS, Duty, Ground, Ledger
 from app.review.preparation import Prepared
 from app.review.reviews import Reviews
+from app.review.rounds import Round
 from app.review.seats import Assignment, Seat
 from app.review.wording import to_model, to_space
 from app.source.change import Hunk
@@ -49,90 +50,98 @@ async def seat_reviewers(
     concurrency: int | None = None,
     brief: str | None = None,
 ) -> None:
-    """Does nothing for a step that has its seats. `brief` is the duties' own, with its placeholders filled."""
+    """Seats each part as soon as its dossier is built. Run again, it seats only what the step has not.
+
+    `brief` is the duties' own, with its placeholders filled.
+    """
     if missing := [duty.agent for duty in duties if not at.ground.agent(duty.agent)]:
         raise Refused(f"There is no agent named {missing[0]}.")
     async with reviews.db.workspace(at.space.workspace_id) as tx:
-        seated, ledger = await seats.of(tx, at.round.id), await readings.of(tx, at.space.id)
-    if any(seat.step == step for seat in seated):
+        if any(duty not in at.round.duties for duty in duties):
+            await rounds.add_duties(tx, await _still_open(tx, at), list(duties))
+        taken, ledger = await _taken(tx, at, step), await readings.of(tx, at.space.id)
+    due: list[tuple[Duty, list[str]]] = []
+    for duty in duties:
+        unread = (r for r in ledger if (again or duty.reader not in r.read_by) and (duty.reader, r.key) not in taken)
+        if keys := [reading.key for reading in unread if duty.covers(reading.path)]:
+            taken |= {(duty.reader, key) for key in keys}
+            due.append((duty, keys))
+    if not due:
         return
-    due = [[r.key for r in ledger if (again or d.reader not in r.read_by) and d.covers(r.path)] for d in duties]
-    plans = await _lay_out(reviews, at, due, dossier.PART_CHARACTERS)
-    async with reviews.db.workspace(at.space.workspace_id) as tx:
-        await spaces.locked(tx, at.space.id)
-        round, seated = await rounds.get(tx, at.round.id), await seats.of(tx, at.round.id)
-        if not round.open:
-            raise Obsolete
-        if any(seat.step == step for seat in seated):
-            return
-        await rounds.add_duties(tx, round, list(duties))
-        taken = {(seat.duty.reader, key) for seat in seated if seat.busy for key in seat.hunks}
-        for duty, plan in zip(duties, plans, strict=True):
-            parts = [part for part in plan if any((duty.reader, key) not in taken for key in part.keys)]
-            if keys := [key for part in parts for key in part.keys]:
-                taken |= {(duty.reader, key) for key in keys}
-                await readings.erase(tx, at.space.id, keys, duty.reader)
-                text = to_model("reviewer", duty=duty, brief=brief or duty.brief)
-                await _seat(tx, parts, round.id, step, duty, text, concurrency or at.ground.settings.review_concurrency)
-                agent = at.ground.agent(duty.agent)
-                await spaces.say(
-                    tx, at.space.id, to_space("joined", agent=agent, duty=duty, hunks=len(keys), parts=len(parts))
+    every = await _hunks(reviews, at)
+    readers: dict[tuple[Hunk, ...], list[Duty]] = defaultdict(list)
+    joined = {}
+    for duty, keys in due:
+        plan = split(_among(every, keys), dossier.PART_CHARACTERS)
+        agent = at.ground.agent(duty.agent)
+        joined[id(duty)] = to_space("joined", agent=agent, duty=duty, hunks=len(keys), parts=len(plan))
+        for hunks in plan:
+            readers[tuple(hunks)].append(duty)
+    at_once = concurrency or at.ground.settings.review_concurrency
+    for shared, sharing in readers.items():
+        part = await _part(reviews, at, shared)
+        async with reviews.db.workspace(at.space.workspace_id) as tx:
+            await _still_open(tx, at)
+            part_id, taken = await seats.part(tx, at.round.id, part.keys, part.dossier), await _taken(tx, at, step)
+            for duty in (duty for duty in sharing if any((duty.reader, key) not in taken for key in part.keys)):
+                if again:
+                    await readings.erase(tx, at.space.id, part.keys, duty.reader)
+                assignment = Assignment(
+                    round_id=at.round.id,
+                    part_id=part_id,
+                    step=step,
+                    kind="reviewer",
+                    duty=duty,
+                    assignment=to_model("reviewer", duty=duty, brief=brief or duty.brief),
+                    hunks=part.keys,
+                    concurrency=at_once,
                 )
-        await seats.release(tx, round.id)
+                await seats.add(tx, assignment)
+                if announcement := joined.pop(id(duty), None):
+                    await spaces.say(tx, at.space.id, announcement)
+            await seats.release(tx, at.round.id)
 
 
 async def halves(reviews: Reviews, at: Prepared, seat: Seat) -> list[Part]:
     """Smaller parts for a seat whose dossier did not fit its model, or none if it cannot be divided."""
-    [hunks] = await _hunks(reviews, at, [seat.hunks])
-    [parts] = await _lay_out(reviews, at, [seat.hunks], size(hunks) * 6 // 10) if len(hunks) > 1 else [[]]
-    return parts if len(parts) > 1 else []
+    hunks = _among(await _hunks(reviews, at), seat.hunks)
+    plan = split(hunks, size(hunks) * 6 // 10)
+    return [await _part(reviews, at, each) for each in plan] if len(plan) > 1 else []
 
 
 async def reseat(tx: Tx, at: Prepared, seat: Seat, parts: Sequence[Part]) -> None:
     await seats.leave(tx, [seat.run_id], "split")
-    await _seat(tx, parts, seat.round_id, seat.step, seat.duty, seat.assignment, seat.concurrency)
+    for part in parts:
+        part_id = await seats.part(tx, seat.round_id, part.keys, part.dossier)
+        await seats.add(tx, seat.model_copy(update={"part_id": part_id, "hunks": part.keys}))
     await spaces.say(tx, at.space.id, to_space("split", seat=seat))
 
 
-async def _seat(
-    tx: Tx, parts: Sequence[Part], round_id: int, step: str, duty: Duty, text: str, concurrency: int
-) -> None:
-    for part in parts:
-        assignment = Assignment(
-            round_id=round_id,
-            part_id=await seats.part(tx, round_id, part.keys, part.dossier),
-            step=step,
-            kind="reviewer",
-            duty=duty,
-            assignment=text,
-            hunks=part.keys,
-            concurrency=concurrency,
-        )
-        await seats.add(tx, assignment)
+async def _still_open(tx: Tx, at: Prepared) -> Round:
+    await spaces.locked(tx, at.space.id)
+    if not (round := await rounds.get(tx, at.round.id)).open:
+        raise Obsolete
+    return round
 
 
-async def _hunks(reviews: Reviews, at: Prepared, wanted: Sequence[Sequence[str]]) -> list[list[Hunk]]:
+async def _taken(tx: Tx, at: Prepared, step: str) -> set[tuple[str, str]]:
+    """By reader and hunk, what this step has had a seat for, and what another step's seat is reading."""
+    return {(duty.reader, key) for duty, keys in await seats.claims(tx, at.round.id, step) for key in keys}
+
+
+async def _hunks(reviews: Reviews, at: Prepared) -> list[Hunk]:
     async with reviews.db.workspace(at.space.workspace_id) as tx:
         lost = await readings.lost(tx, at.space.id)
-    every = [*(await reviews.change(at.space, at.ground)).hunks, *lost]
-    return [[hunk for hunk in every if hunk.key in keys] for keys in map(set, wanted)]
+    return [*(await reviews.change(at.space, at.ground)).hunks, *lost]
 
 
-async def _lay_out(reviews: Reviews, at: Prepared, wanted: Sequence[Sequence[str]], limit: int) -> list[list[Part]]:
-    """Each dossier is built once, however many seats are to read it."""
-    if not any(wanted):
-        return [[] for _ in wanted]
-    change = await reviews.change(at.space, at.ground)
+def _among(hunks: Sequence[Hunk], keys: Sequence[str]) -> list[Hunk]:
+    wanted = set(keys)
+    return [hunk for hunk in hunks if hunk.key in wanted]
+
+
+async def _part(reviews: Reviews, at: Prepared, hunks: Sequence[Hunk]) -> Part:
     async with reviews.db.workspace(at.space.workspace_id) as tx:
         known = await nodes.of(tx, at.space.id)
-    plans = [split(hunks, limit) for hunks in await _hunks(reviews, at, wanted)]
-    distinct = {_keys(hunks): hunks for plan in plans for hunks in plan}
-    built = await asyncio.gather(
-        *(dossier.build(at.ground, change, h, at.ledger.alerts, known) for h in distinct.values())
-    )
-    parts = {keys: Part(list(keys), text) for keys, text in zip(distinct, built, strict=True)}
-    return [[parts[_keys(hunks)] for hunks in plan] for plan in plans]
-
-
-def _keys(hunks: Sequence[Hunk]) -> tuple[str, ...]:
-    return tuple(hunk.key for hunk in hunks)
+    change = await reviews.change(at.space, at.ground)
+    return Part([hunk.key for hunk in hunks], await dossier.build(at.ground, change, hunks, at.ledger.alerts, known))

@@ -89,16 +89,14 @@ async def last_at(tx: Tx, repository_id: int, head_sha: str) -> list[Round]:
     return [Round(**row) for row in rows]
 
 
-async def create(tx: Tx, space: Space, request: Request, *, anew: bool) -> Round:
-    """What an earlier round at this head owed, or was forgiven, still holds, unless the templates all run `anew`."""
+async def create(tx: Tx, space: Space, request: Request) -> Round:
+    """What an earlier round at this head was to read, or was forgiven, still holds."""
     before = await current(tx, space)
-    duties, gaps = (before.duties, before.gaps) if before and not request.level else ([], [])
     row = await tx.fetchrow(
-        f"""INSERT INTO rounds (space_id, head_sha, base_ref, request, duties, gaps, override, status, cause)
-            VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9) RETURNING {COLUMNS}""",
+        f"""INSERT INTO rounds (space_id, head_sha, base_ref, request, duties, override, status, cause)
+            VALUES ($1, $2, $3, $4, $5, $6, $7, $8) RETURNING {COLUMNS}""",
         *(space.id, space.head_sha, space.base_ref, request),
-        [duty for duty in duties if not (anew and duty.drawn)],
-        [gap for gap in gaps if gap.run and not anew],
+        [duty for duty in before.duties if not duty.drawn] if before and not request.level else [],
         before.override if before else None,
         "running" if space.workspace_id == LOCAL else "queued",
         tracing.cause(),
@@ -108,16 +106,21 @@ async def create(tx: Tx, space: Space, request: Request, *, anew: bool) -> Round
 
 
 async def admit(tx: Tx, at_once: int) -> list[Round]:
-    """In system mode. Rounds that someone asked for go first, then those of the workspace with the fewest running."""
+    """In system mode. Rounds that someone asked for go first, then those of the workspace with the fewest running.
+
+    A workspace with none running has one let in over the limit, since those that fill it may be stuck at a rate limit.
+    """
     await lock(tx, "admission")
     rows = await tx.fetch(
         f"""WITH open AS (
                 SELECT id, status, request ->> 'by' IS NULL AS unasked,
-                       row_number() OVER (PARTITION BY workspace_id ORDER BY status = 'queued', id) AS turn
+                       row_number() OVER (
+                           PARTITION BY workspace_id ORDER BY status = 'queued', request ->> 'by' IS NULL, id) AS turn
                 FROM rounds WHERE ended_at IS NULL AND workspace_id <> {LOCAL})
             UPDATE rounds SET status = 'running', started_at = now() WHERE status = 'queued' AND id IN (
-                SELECT id FROM open WHERE status = 'queued' ORDER BY unasked, turn, id
-                LIMIT greatest(0, $1 - (SELECT count(*) FROM open WHERE status = 'running')))
+                SELECT id FROM open WHERE turn = 1 UNION (
+                    SELECT id FROM open WHERE status = 'queued' ORDER BY unasked, turn, id
+                    LIMIT greatest(0, $1 - (SELECT count(*) FROM open WHERE status = 'running'))))
             RETURNING {COLUMNS}""",
         at_once,
     )
@@ -154,15 +157,9 @@ async def add_duties(tx: Tx, round: Round, duties: list[Duty]) -> None:
     await tx.execute("UPDATE rounds SET duties = duties || $2 WHERE id = $1", round.id, added)
 
 
-async def drop_gaps(tx: Tx, round_id: int, runs: list[int]) -> None:
-    """Forgets the earlier failures of pipeline runs that have been tried again."""
-    kept = [gap for gap in (await get(tx, round_id)).gaps if gap.run not in runs]
-    await tx.execute("UPDATE rounds SET gaps = $2 WHERE id = $1", round_id, kept)
-
-
 async def end(tx: Tx, round_id: int, status: str, *, note: str = "", gaps: list[Gap] | None = None) -> None:
     await tx.execute(
-        """UPDATE rounds SET status = $2, note = $3, gaps = gaps || $4, ended_at = coalesce(ended_at, now()),
+        """UPDATE rounds SET status = $2, note = $3, gaps = $4, ended_at = coalesce(ended_at, now()),
                              conclusion = nullif($2, 'concluded') WHERE id = $1""",
         *(round_id, status, note, gaps or []),
     )

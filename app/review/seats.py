@@ -69,6 +69,11 @@ async def busy_steps(tx: Tx, round_id: int) -> set[str]:
     return {row["step"] for row in await tx.fetch(query, round_id)}
 
 
+async def claims(tx: Tx, round_id: int, step: str) -> list[tuple[Duty, list[str]]]:
+    query = "SELECT duty, hunks FROM seats WHERE round_id = $1 AND (step = $2 OR state IN ('waiting', 'seated'))"
+    return [(Duty(**duty), hunks) for duty, hunks in await tx.fetch(query, round_id, step)]
+
+
 async def find(tx: Tx, run_id: int) -> Seat | None:
     row = await tx.fetchrow(f"{SEATS} WHERE run_id = $1", run_id)
     return Seat(**row) if row else None

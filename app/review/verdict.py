@@ -17,7 +17,6 @@ class Gap(BaseModel):
     cause: str
     agents: list[str] = []
     paths: list[str] = []
-    run: int | None = None  # the pipeline run whose step failed
 
 
 class Override(BaseModel):

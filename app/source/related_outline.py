@@ -135,7 +135,7 @@ class File:
 
     @cached_property
     def words(self) -> Counter[str]:
-        return Counter(word for line in self.lines for word in WORD.findall(line[:LONGEST_LINE]))
+        return Counter(WORD.findall("\n".join(line[:LONGEST_LINE] for line in self.lines)))
 
     @cached_property
     def docstrings(self) -> set[int]:
