@@ -2,8 +2,11 @@
 
 import asyncio
 import contextlib
+import ctypes
 import gc
 import logging
+import platform
+import sys
 from collections.abc import AsyncIterator, Awaitable, Callable
 
 from app import logs, telemetry
@@ -26,12 +29,14 @@ from poller import schedules
 
 log = logging.getLogger(__name__)
 
+M_ARENA_MAX = -8
 RETRY_SECONDS = 2
 HAND_BACK_SECONDS = 5
 
 
 async def main(boot: Boot) -> None:
     logs.configure(boot)
+    _tune_for_threads()
     front = Front()
 
     async def say_what_next(services: Services) -> None:
@@ -85,6 +90,13 @@ async def wired(store: Store) -> AsyncIterator[Services]:
     host = GitHubHost(store, github, cache)
     async with contextlib.aclosing(github), contextlib.aclosing(engine):
         yield Services(store, github, host, Reviews(store, engine, cache, host))
+
+
+def _tune_for_threads() -> None:
+    """Diffs are worked on in threads, which should cost the event loop no time and the process no memory."""
+    sys.setswitchinterval(0.001)
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).mallopt(M_ARENA_MAX, 1)  # otherwise each thread keeps a heap at its own peak size
 
 
 async def _open_when_possible(stack: contextlib.AsyncExitStack, boot: Boot, front: Front) -> Store:

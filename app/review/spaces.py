@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
-from app.store.database import Tx, lock, notify
+from app.store.database import TOPICS, Tx, lock
 from app.store.errors import Refused
 
 
@@ -78,8 +78,8 @@ async def get(tx: Tx, space_id: int) -> Space:
 
 async def locked(tx: Tx, space_id: int) -> Space:
     """Whoever changes anything in a space holds this first. Its watchers are told at commit."""
-    await tx.execute("SELECT FROM review_spaces WHERE id = $1 FOR NO KEY UPDATE", space_id)
-    await notify(tx, topic(space_id))
+    query = "SELECT pg_notify($2, $3) FROM review_spaces WHERE id = $1 FOR NO KEY UPDATE"
+    await tx.execute(query, space_id, TOPICS, topic(space_id))
     return await get(tx, space_id)
 
 
