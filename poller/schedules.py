@@ -3,7 +3,7 @@
 from functools import partial
 
 from app.github.services import Services
-from app.review import retention
+from app.review import preparation, retention
 from app.review import schedules as templates
 from app.store.queue import Worker
 from poller.scheduler import Schedule, Scheduler
@@ -16,6 +16,7 @@ def scheduler(services: Services, worker: Worker) -> Scheduler:
     schedules: list[Schedule] = [
         Poller(services, worker).schedule,
         Schedule("templates", 60, lambda tick: templates.tick(services.db, tick.at)),
+        Schedule("admission", 60, lambda _: preparation.admit(services.reviews)),  # the limit may have been raised
         Schedule("retention", retention.EVERY_SECONDS, lambda tick: retention.tidy(services.store, tick.at)),
     ]
     return Scheduler(services.db, worker, schedules)

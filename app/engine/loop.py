@@ -5,8 +5,6 @@ import logging
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 
-import asyncpg
-
 from app.engine import runs
 from app.engine.calls import BACKOFF, Providers
 from app.engine.entries import Ending, Entry
@@ -18,8 +16,7 @@ from app.engine.tools import SUBMIT, Call, Submission, Tool, ToolError, parse
 from app.engine.turn import Budget, Clock, Prompt, Turn
 from app.engine.wording import storable, to_maintainer, to_model
 from app.store import tracing
-from app.store.database import DISCONNECTED, Database
-from app.store.errors import Unavailable
+from app.store.database import INTERRUPTIONS, Database
 from app.store.queue import Superseded
 
 __all__ = ["Budget", "Engine", "Turn"]
@@ -28,8 +25,6 @@ logger = logging.getLogger(__name__)
 
 FIRST_TOKEN_SECONDS = 10
 PROBE_SECONDS = 120
-# Not the run's fault: it stays as it is, for its job to take up again.
-INTERRUPTIONS = (*DISCONNECTED, Unavailable, asyncpg.InsufficientResourcesError, asyncpg.TransactionRollbackError)
 
 
 class Engine:

@@ -1,6 +1,7 @@
 """The turn loop: one agent's run, from wherever its transcript stands to its end."""
 
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import takewhile
 from typing import Any
@@ -14,7 +15,7 @@ from app.engine.runs import AgentRunLog
 from app.engine.tools import DELEGATE, SUBMIT, Call, Delegation, Submission, Tool, ToolError
 from app.engine.turn import Clock, Prompt, Turn
 from app.engine.wording import storable, to_maintainer, to_model
-from app.store.database import Database
+from app.store.database import DISCONNECTED, Database
 
 NEAR = 0.8  # the share of a budget, or of the time, at which an agent is told to submit
 PATIENCE: dict[Mistake, int] = {"malformed": 4, "chatted": 3, "cut_off": 3}  # faulty replies in a row that end a run
@@ -64,7 +65,9 @@ class Run:
             )
         except ModelError as error:
             return await self._store(ending=Ending(error.reason, str(error)))
-        return await self._store(reply)
+        with suppress(*DISCONNECTED):
+            return await self._store(reply)
+        return await self._store(reply)  # it is paid for, and a new connection waits out the restart
 
     async def _check_again(self) -> None:
         """During a wait, another worker may have bought this reply, or other runs may have spent the budget."""

@@ -13,10 +13,9 @@ from app.github.sending import Sending
 from app.github.services import Services
 from app.review import posts, workspaces
 from app.store import outbox
-from app.store.database import DISCONNECTED
-from app.store.errors import Unavailable
+from app.store.database import INTERRUPTIONS
 from app.store.outbox import Deliver, Write
-from app.store.queue import Obsolete, backoff
+from app.store.queue import Superseded, backoff
 
 log = logging.getLogger(__name__)
 
@@ -36,6 +35,12 @@ SENDERS: dict[type[BaseModel], Callable[[Sending, Any], Awaitable[None]]] = {
 
 
 async def deliver(services: Services, job: Deliver) -> None:
+    # A burst is mostly checks, which reviews and replies do not wait behind.
+    async with services.line(job.workspace_id, job.lane.partition(":")[0]):
+        await _empty(services, job)
+
+
+async def _empty(services: Services, job: Deliver) -> None:
     while True:
         async with services.db.workspace(job.workspace_id) as tx:
             if (write := await outbox.claim(tx, job.lane)) is None:
@@ -55,7 +60,7 @@ async def _attempt(sending: Sending) -> tuple[str, str | None, float]:
     kind, send = next((kind, send) for kind, send in SENDERS.items() if kind.__name__ == write.kind)
     try:
         await send(sending, kind(**write.payload))
-    except (Obsolete, Unavailable, *DISCONNECTED):
+    except (Superseded, *INTERRUPTIONS):
         raise
     except GitHubError as error:
         log.warning("Write %d (%s) was not delivered: %s", write.id, write.kind, error)

@@ -1,12 +1,16 @@
 """What the ways in are handed."""
 
-from dataclasses import dataclass
+import asyncio
+from dataclasses import dataclass, field
+from weakref import WeakValueDictionary
 
 from app.github.client import GitHub
 from app.github.host import GitHubHost
 from app.review.reviews import Reviews
 from app.store.database import Database
 from app.store.store import Store
+
+LINE_WIDTH = 8
 
 
 @dataclass(frozen=True)
@@ -15,6 +19,11 @@ class Services:
     github: GitHub
     host: GitHubHost
     reviews: Reviews
+    _lines: WeakValueDictionary[tuple[int, str], asyncio.Semaphore] = field(default_factory=WeakValueDictionary)
+
+    def line(self, workspace_id: int, work: str) -> asyncio.Semaphore:
+        """A workspace's jobs of one kind go a few at a time, so that a burst of them holds up no other work."""
+        return self._lines.setdefault((workspace_id, work), asyncio.Semaphore(LINE_WIDTH))
 
     @property
     def db(self) -> Database:

@@ -31,14 +31,17 @@ class Sync(Job):
 
 
 async def sync(services: Services, job: Sync) -> None:
+    line = services.line(job.where.installation_id, "reading")
+
     async def prefetch() -> None:
         with contextlib.suppress(GitHubError):
-            if job.shas and await admitted(services, job.where.owner):
+            if job.shas and not line.locked() and await admitted(services, job.where.owner):
                 await services.host.prefetch(job.where, list(job.shas))
 
     async def reading() -> Space | None:
         try:
-            return await read(services, job.where, job.number)
+            async with line:
+                return await read(services, job.where, job.number)
         except Refused as refusal:
             log.info("Left alone: %s", refusal)
             return None

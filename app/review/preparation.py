@@ -24,6 +24,8 @@ MAX_FROM_CHECKS = 100  # in one round; one is enough to hold the change
 
 
 class RoundOverdue(Job):
+    attempts = 300  # about a day, since nothing else would end its round
+
     workspace_id: int
     round_id: int
 

@@ -8,6 +8,7 @@ import time
 from collections import defaultdict
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextvars import ContextVar
+from functools import partial
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import asyncpg
@@ -28,8 +29,12 @@ DISCONNECTED = (
     asyncpg.OperatorInterventionError,
     asyncpg.InterfaceError,
     asyncpg.InternalClientError,  # the server has said goodbye on an idle connection, and not yet closed it
+    asyncpg.IdleInTransactionSessionTimeoutError,
 )
+# Not the fault of the work, which can be taken up again as it stands.
+INTERRUPTIONS = (*DISCONNECTED, Unavailable, asyncpg.InsufficientResourcesError, asyncpg.TransactionRollbackError)
 POOL_SIZE = 6
+RESERVED_SIZE = 2
 PATIENCE_SECONDS = 30.0
 TOPICS = "quorum"
 ESCAPED_NUL = re.compile(r"(?<!\\)((?:\\\\)*)\\u0000")
@@ -62,11 +67,12 @@ class Database:
         self.reachable = False
         self._watchers: dict[str, set[asyncio.Event]] = defaultdict(set)
         self._channels: dict[str, Callable[[str], object]] = {TOPICS: self._wake}
+        self._speaking = asyncio.Lock()  # the listener's connection takes one statement at a time
 
     async def open(self) -> None:
-        self._pool = await asyncpg.create_pool(
-            self.url, min_size=1, max_size=POOL_SIZE, init=_prepare, reset=_keep_session, timeout=5
-        )
+        pool = partial(asyncpg.create_pool, self.url, init=_prepare, reset=_keep_session, timeout=5)
+        self._pool = await pool(min_size=1, max_size=POOL_SIZE)
+        self._reserve = await pool(min_size=0, max_size=RESERVED_SIZE)
         try:
             await self._connect_listener()
         except BaseException:
@@ -78,6 +84,7 @@ class Database:
         self._listening.cancel()
         self._listener.terminate()
         self._pool.terminate()
+        self._reserve.terminate()
         self.reachable = False
 
     def workspace(self, workspace_id: int) -> contextlib.AbstractAsyncContextManager[Tx]:
@@ -89,12 +96,15 @@ class Database:
         return self._transaction("SET LOCAL quorum.system = on", patience)
 
     @contextlib.asynccontextmanager
-    async def connection(self, patience: float = PATIENCE_SECONDS) -> AsyncIterator[Tx]:
-        """Sees no tenant's rows. Waits out a restart, so that a model's reply in hand can still be stored."""
-        deadline = time.monotonic() + patience
+    async def connection(self, patience: float = PATIENCE_SECONDS, *, reserved: bool = False) -> AsyncIterator[Tx]:
+        """Sees no tenant's rows. Waits out a restart, so that a model's reply in hand can still be stored.
+
+        The `reserved` ones are the queue's, whose heartbeats must not wait behind work that waits for a lock.
+        """
+        pool, deadline = self._reserve if reserved else self._pool, time.monotonic() + patience
         while True:
             try:
-                connection = await self._pool.acquire()
+                connection = await pool.acquire()
                 break
             except (*DISCONNECTED, asyncpg.PostgresError) as error:  # such as too many connections
                 if time.monotonic() >= deadline:
@@ -103,7 +113,7 @@ class Database:
         try:
             yield connection
         finally:
-            await self._pool.release(connection)
+            await pool.release(connection)
 
     @contextlib.asynccontextmanager
     async def _transaction(self, mode: str, patience: float) -> AsyncIterator[Tx]:
@@ -135,7 +145,8 @@ class Database:
     async def listen(self, channel: str, callback: Callable[[str], object]) -> None:
         self._channels[channel] = callback
         with contextlib.suppress(*DISCONNECTED):  # it is added again on reconnecting
-            await self._listener.add_listener(channel, self._relay)
+            async with self._speaking:
+                await self._listener.add_listener(channel, self._relay)
 
     def _relay(self, _connection: object, _pid: int, channel: str, payload: object) -> None:
         self._channels[channel](str(payload))
@@ -170,7 +181,8 @@ class Database:
                 if self._listener.is_closed():
                     await self._connect_listener()
                     log.info("The database is back")
-                await self._listener.execute("SELECT", timeout=5)
+                async with self._speaking:
+                    await self._listener.execute("SELECT", timeout=5)
             except (*DISCONNECTED, asyncpg.PostgresError) as error:
                 if self.reachable:
                     log.warning("The database is out of reach: %s", error)

@@ -6,7 +6,7 @@ from uuid import UUID
 
 from pydantic import BaseModel
 
-from app.store.database import Tx
+from app.store.database import Tx, lock
 from app.store.queue import Job, Later, enqueue
 from app.store.redaction import redacted
 
@@ -15,6 +15,7 @@ LEASE_SECONDS = 12
 
 class Deliver(Job):
     priority = 5
+    attempts = 300  # about a day, since nothing else would empty its lane
 
     workspace_id: int
     lane: str
@@ -48,9 +49,11 @@ async def put(tx: Tx, repository_id: int, lane: str, write: BaseModel) -> int:
 
 async def claim(tx: Tx, lane: str) -> Write | None:
     """Leases the lane's oldest pending write. The holder must not touch the outside once its lease is over."""
+    await lock(tx, f"lane {lane}")
+    # Retry can put a write ahead of one that is on its way.
     head = await tx.fetchrow(
         """SELECT id, extract(epoch FROM leased_until - clock_timestamp())::float AS leased FROM outbox
-           WHERE lane = $1 AND status = 'pending' ORDER BY id LIMIT 1 FOR UPDATE""",
+           WHERE lane = $1 AND status = 'pending' ORDER BY leased_until <= clock_timestamp(), id LIMIT 1 FOR UPDATE""",
         lane,
     )
     if head is None:

@@ -6,17 +6,19 @@ import logging
 from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
 from datetime import timedelta
-from typing import Any, ClassVar, TypeVar
+from typing import ClassVar, TypeVar
+from uuid import uuid4
 
 import asyncpg
 import pgqueuer
 from pgqueuer.domain.errors import RetryRequested
-from pgqueuer.ports.driver import NotifyCallback
+from pgqueuer.domain.types import QueueManagerId
 from pydantic import BaseModel
 
 from app.store import metrics, redaction, tracing
-from app.store.database import DISCONNECTED, Database, Tx
-from app.store.errors import Refused, Unavailable
+from app.store.database import Database, Tx
+from app.store.errors import Refused
+from app.store.holding import Holdings
 
 log = logging.getLogger(__name__)
 
@@ -24,6 +26,7 @@ log = logging.getLogger(__name__)
 NAMESPACE = ContextVar("namespace", default="")
 CURRENT_JOB = ContextVar["Job | None"]("job", default=None)
 LONGEST_BACKOFF_SECONDS = 300
+HEARTBEAT_SECONDS = 8.0  # of silence, after which a job passes to another worker
 # The queue has no row-level security. A payload is matched as text, since PostgreSQL's JSON refuses an escaped NUL.
 WORKSPACE = """substring(encode(payload, 'escape') FROM '"(?:workspace|installation)_id":([0-9]+)')::bigint"""
 FAILED = f"status = 'failed' AND ($1::bigint IS NULL OR {WORKSPACE} = $1)"
@@ -93,9 +96,11 @@ async def failed(tx: Tx, workspace_id: int | None) -> list[asyncpg.Record]:
     )
 
 
-async def retry(tx: Tx, workspace_id: int | None, job_id: int) -> None:
-    held = await tx.fetch(f"SELECT id FROM pgqueuer WHERE {FAILED} AND id = $2::bigint", workspace_id, job_id)
-    await pgqueuer.Queries(pgqueuer.AsyncpgDriver(tx)).requeue_jobs([job["id"] for job in held])  # type: ignore[arg-type]
+async def retry(tx: Tx, workspace_id: int | None, job_id: int) -> asyncpg.Record | None:
+    query = f"SELECT id, entrypoint, payload FROM pgqueuer WHERE {FAILED} AND id = $2::bigint"
+    if held := await tx.fetchrow(query, workspace_id, job_id):
+        await pgqueuer.Queries(pgqueuer.AsyncpgDriver(tx)).requeue_jobs([held["id"]])  # type: ignore[arg-type]
+    return held
 
 
 async def backlog(tx: Tx) -> dict[str, float]:
@@ -128,10 +133,11 @@ class Worker:
         mask: Callable[[str], str] = redaction.redacted,
     ) -> None:
         """`patience` gives the wait that an error asks for, if it is one that should never use up a job's attempts."""
-        self._driver = _Driver(db)
-        self._manager = pgqueuer.QueueManager(pgqueuer.Queries(self._driver))
         self._patience, self._mask = patience, mask
-        self._running: set[asyncio.Future[None]] = set()
+        self._running: dict[int, asyncio.Future[None]] = {}
+        self._holdings = Holdings(db, holder := uuid4(), self._running)
+        self._manager = pgqueuer.QueueManager(self._holdings)
+        self._manager.queue_manager_id = QueueManagerId(holder)
 
     def handle(
         self,
@@ -139,23 +145,24 @@ class Worker:
         handler: Callable[[J], Awaitable[None]],
         give_up: Callable[[J, Exception], Awaitable[None]] | None = None,
     ) -> None:
-        """After its last attempt a job is kept for Retry, and `give_up` tells whoever was waiting for it."""
+        """After its last attempt a job is kept for Retry, and `give_up` tells whoever was waiting for it.
+
+        Until that has worked the job stays in the queue, or they would wait for ever.
+        """
         name = kind.__name__
 
         async def run(queued: pgqueuer.Job) -> None:
             with tracing.resumed(queued.headers or {}), tracing.span(f"job {name}", job=f"{name}/{queued.id}"):
-                wait = await attempt(kind.model_validate_json(queued.payload or b""), queued.attempts + 1)
+                wait = await attempt(kind.model_validate_json(queued.payload or b""), queued.id, queued.attempts + 1)
             metrics.JOBS.labels(name, "done" if wait is None else "postponed").inc()
-            if wait is not None:  # PgQueuer counts each return to the queue as an attempt, and this was none
-                await self._driver.execute(
-                    "UPDATE pgqueuer SET attempts = $2 - 1 WHERE id = $1", queued.id, queued.attempts
-                )
+            if wait is not None:
+                await self._holdings.spare_attempt(queued)
                 raise RetryRequested(timedelta(seconds=wait))
 
-        async def attempt(job: J, number: int) -> float | None:
+        async def attempt(job: J, job_id: int, number: int) -> float | None:
             CURRENT_JOB.set(job)
             try:
-                await self._interruptibly(handler(job))
+                await self._interruptibly(job_id, handler(job))
             except Obsolete:
                 pass
             except Exception as error:
@@ -168,26 +175,31 @@ class Worker:
                     raise RetryRequested(timedelta(seconds=backoff(number - 1)), said) from None
                 metrics.JOBS.labels(name, "failed").inc()
                 log.exception("Attempt %d failed, and the job is kept for Retry", number)
-                with contextlib.suppress(Obsolete):
-                    if give_up:
-                        await give_up(job, error if said == str(error) else GaveUp(said))
+                try:
+                    with contextlib.suppress(Obsolete):
+                        if give_up:
+                            await give_up(job, error if said == str(error) else GaveUp(said))
+                except Exception:
+                    log.exception("Giving up failed, so the job is tried again")
+                    raise RetryRequested(timedelta(seconds=backoff(number - 1)), said) from None
                 raise GaveUp(f"{type(error).__name__}: {said}") from None
             return None
 
         self._manager.entrypoint(name + NAMESPACE.get(), concurrency_limit=kind.at_once, on_failure="hold")(run)
 
     async def run(self) -> None:
-        await self._manager.run(dequeue_timeout=timedelta(seconds=1), heartbeat_timeout=timedelta(seconds=8))
+        silence = timedelta(seconds=HEARTBEAT_SECONDS)
+        await self._manager.run(dequeue_timeout=timedelta(seconds=1), heartbeat_timeout=silence)
 
     def stop(self) -> None:
         """Hands every running job back to the queue, after which `run` returns."""
         self._manager.shutdown.set()
-        for task in self._running:
+        for task in self._running.values():
             task.cancel()
 
-    async def _interruptibly(self, work: Awaitable[None]) -> None:
+    async def _interruptibly(self, job_id: int, work: Awaitable[None]) -> None:
         # PgQueuer deletes a job whose own task is cancelled, so the work gets a task apart.
-        self._running.add(task := asyncio.ensure_future(work))
+        self._running[job_id] = task = asyncio.ensure_future(work)
         if self._manager.shutdown.is_set():
             task.cancel()
         try:
@@ -195,42 +207,14 @@ class Worker:
         except asyncio.CancelledError:
             raise Later(0) from None
         finally:
-            self._running.discard(task)
+            del self._running[job_id]
 
     def _postponement(self, error: Exception) -> float | None:
         if isinstance(error, Later):
             return error.seconds
         if isinstance(error, Superseded):
-            return 60  # not deleted, in case the other worker dies; if it finishes, it deletes the job
+            return 1  # whichever of the two holds the job goes on from there
         if (wait := self._patience(error)) is not None:
             log.warning("Waiting: %s", error)
             return max(wait, backoff(1))
         return None
-
-
-class _Driver(pgqueuer.AsyncpgPoolDriver):
-    """PgQueuer's loop ends at its first connection error, so its statements wait for the database instead."""
-
-    def __init__(self, db: Database) -> None:
-        super().__init__(None)  # type: ignore[arg-type]
-        self._db = db
-
-    async def _patiently(self, query: str, *args: object) -> list[Any]:
-        while True:
-            with contextlib.suppress(Unavailable, *DISCONNECTED):
-                async with self._db.connection() as connection:
-                    return await connection.fetch(query, *args)
-            await asyncio.sleep(0.2)
-
-    async def fetch(self, query: str, *args: object) -> list[dict[str, object]]:
-        return [dict(row) for row in await self._patiently(query, *args)]
-
-    async def execute(self, query: str, *args: object) -> str:
-        await self._patiently(query, *args)
-        return ""
-
-    async def notify(self, channel: str, payload: str) -> None:
-        await self._patiently("SELECT pg_notify($1, $2)", channel, payload)
-
-    async def add_listener(self, channel: str, callback: NotifyCallback) -> None:
-        await self._db.listen(channel, callback)

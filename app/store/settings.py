@@ -123,7 +123,10 @@ class Instance(Declared):
         64, ge=1, title="Model calls at once", description="For each provider, on each replica. The rest wait."
     )
     rounds_at_once: int = Field(
-        24, ge=1, title="Rounds at once", description="Across all replicas. The rest wait, and workspaces take turns."
+        24,
+        ge=1,
+        title="Rounds at once",
+        description="Across all replicas, though each workspace can always run one. The rest wait their turn.",
     )
     review_timeout_seconds: float = Field(
         1800, gt=0, title="Review timeout", description="Seconds after which a round ends as `incomplete`."

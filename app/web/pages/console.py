@@ -9,7 +9,7 @@ from starlette.responses import Response
 from app.engine.models import DEFAULT_MODELS, ModelError, check_name
 from app.github import doctor, installations, setup
 from app.github.client import GitHubError
-from app.review import activity
+from app.review import activity, retrying
 from app.review.reviews import model_access
 from app.store import queue
 from app.store.errors import Refused
@@ -46,7 +46,7 @@ async def checks(visit: Visit) -> View:
 
 async def retry_job(visit: Visit) -> Response:
     async with visit.services.db.system() as tx:
-        await queue.retry(tx, None, visit.number("job_id"))
+        await retrying.retry_job(tx, None, visit.number("job_id"), visit.actor)
     return visit.redirect(notice="retried")
 
 

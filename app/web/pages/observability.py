@@ -3,7 +3,8 @@
 from starlette.responses import Response
 
 from app.engine import runs
-from app.review import actions, activity
+from app.github import installed
+from app.review import actions, activity, retrying
 from app.store import audit, outbox, queue
 from app.web.routes import Access, Action, Page
 from app.web.visit import View, Visit
@@ -34,6 +35,7 @@ async def stop(visit: Visit) -> Response:
 
 async def retry_write(visit: Visit) -> Response:
     async with visit.tx() as tx:
+        await installed.drop_tokens(tx)  # a token does not gain what was granted after it was made
         await outbox.retry(tx, write_id := visit.number("write_id"))
         await audit.record(tx, visit.actor, "write.retry", repository_id=visit.repository.id, write=write_id)
     return visit.redirect(notice="retried")
@@ -41,7 +43,7 @@ async def retry_write(visit: Visit) -> Response:
 
 async def retry_job(visit: Visit) -> Response:
     async with visit.tx() as tx:
-        await queue.retry(tx, visit.workspace.id, job_id := visit.number("job_id"))
+        await retrying.retry_job(tx, visit.workspace.id, job_id := visit.number("job_id"), visit.actor)
         await audit.record(tx, visit.actor, "job.retry", job=job_id)
     return visit.redirect(notice="retried")
 
