@@ -88,18 +88,24 @@ class Site:
             while True:
                 changed.clear()
                 began = time.monotonic()
-                try:
-                    await enter(visit := self._visit(request), page)
-                    view = await page.show(visit)
-                except FAILURES:
+                # Shielded, since a closed tab cancels every later await too, a transaction's rollback among them.
+                if (block := await asyncio.shield(self._draw(page, request))) is None:
                     return  # the browser connects again
-                assert isinstance(view, View)
-                if (block := await asyncio.to_thread(rendering.block, visit, view, "live")) != shown:
+                if block != shown:
                     yield (shown := block)
                 # A burst of changes is drawn once, and one open tab takes a small share of the process.
                 await asyncio.sleep(min(max(0.15, 6 * (time.monotonic() - began)), 1))
                 with contextlib.suppress(TimeoutError):
                     await asyncio.wait_for(changed.wait(), REFRESH_SECONDS)
+
+    async def _draw(self, page: Page, request: Request) -> str | None:
+        try:
+            await enter(visit := self._visit(request), page)
+            view = await page.show(visit)
+        except FAILURES:
+            return None
+        assert isinstance(view, View)
+        return await asyncio.to_thread(rendering.block, visit, view, "live")
 
 
 async def _act(visit: Visit, page: Page) -> Response:

@@ -45,8 +45,8 @@ async def person(unstarted):
 async def page(unstarted):
     """A tab in Chromium. A script's error or a breach of the content security policy fails the test."""
     async with async_playwright() as playwright:
-        browser = await playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        page = await browser.new_page(viewport={"width": 1280, "height": 800})
+        browser = await playwright.chromium.launch(executable_path=shutil.which("chromium"), args=["--disable-gpu"])
+        page = await browser.new_page(viewport={"width": 1280, "height": 800}, reduced_motion="reduce")
         faults = []
         page.on("pageerror", faults.append)
         page.on("console", lambda message: "Content Security" in message.text and faults.append(message.text))

@@ -1,5 +1,6 @@
 """Settings, lists and first-run choices, as their forms are sent."""
 
+import asyncio
 import html
 import json
 import re
@@ -8,8 +9,9 @@ import pytest
 
 from app.review import insights
 from app.store import queue
-from tests.fakes.model import Reply
+from tests.fakes.model import Reply, submit
 from tests.fakes.panel import bug
+from tests.story import Story, until
 from tests.web.conftest import address
 
 
@@ -138,6 +140,23 @@ async def test_a_failed_write_and_a_failed_job_are_retried(story, base, person):
         await owner.act(url, "retry_job", job_id=job)
     async with story.tx() as tx:
         assert [job["entrypoint"] for job in await queue.failed(tx, None)] == ["Theirs"]
+
+
+async def test_stop_reaches_a_run_on_another_replica(story, base, person):
+    story.model.answer = lambda _: Reply([submit()], hold=asyncio.Event())
+    await story.configure(level="light")
+    await story.repo.open({"b.py": bug()})
+    [request] = await until(lambda: story.model.requests[3:])
+    await (other := Story(story.github, story.model, story.model_url)).start()
+    try:
+        writer = await person("writer")
+        writer.base_url = other.url
+        run = hidden(await writer.get(f"{base}/observability"))["run_id"]
+        await writer.act(f"{base}/observability", "stop", run_id=run)
+        await until(lambda: request.abandoned)
+        assert "writer stopped the run" in (await writer.get(f"{base}/observability/runs/{run}")).text
+    finally:
+        await other.stop()
 
 
 async def test_first_run_choices_reach_the_manifest_and_a_key_stays_with_its_address(story, person):

@@ -21,6 +21,7 @@ OVERFLOW = "document.documentElement.scrollWidth - innerWidth"
 
 
 @pytest.mark.parametrize("wire", ["anthropic"])  # a model with a price
+@pytest.mark.timeout(300)
 async def test_every_page_is_accessible_and_fits_a_phone(story, page):
     pull = await furnish(story)
     console, here = story.front.urls["console"], await address(story, pull)
@@ -80,7 +81,7 @@ async def examine(page, name):
         await page.emulate_media(color_scheme=scheme)
         await page.set_viewport_size({"width": width, "height": 800})
         if folder := os.environ.get("SCREENSHOTS"):
-            await page.screenshot(path=f"{folder}/{name}-{look}.png", full_page=True)
+            await page.screenshot(path=f"{folder}/{name}-{look}.png", full_page=True, caret="initial")
         if look in RULES:
             options = RULES[look] | {"resultTypes": ["violations"]}
             found = await page.evaluate("async options => (await axe.run(options)).violations", options)

@@ -48,7 +48,7 @@ async def return_from_github(visit: Visit) -> Response:
             raise
         raise HTTPException(401, "sign-in") from error
     token = await sessions.begin(visit.services.db, "maintainer", user.login, user.id, user.token)
-    response = _let_in(visit, token, path if re.fullmatch(r"/workspaces/[!-~]*", path := unquote(destination)) else "/")
+    response = _let_in(visit, token, path if re.fullmatch(r"/workspaces[!-~]*", path := unquote(destination)) else "/")
     response.delete_cookie(PENDING_COOKIE)
     return response
 

@@ -36,4 +36,6 @@ document.addEventListener("submit", (event) => {
 addEventListener("pageshow", () => document.querySelectorAll("form[aria-busy]").forEach((form) => (form.ariaBusy = null)));
 
 document.querySelector("form[data-sends-itself]")?.requestSubmit();
+const tab = document.querySelector(".tabs [aria-current]");
+tab?.parentNode.scrollTo(tab.offsetLeft - innerWidth / 3, 0);
 document.querySelector("[aria-invalid]")?.focus();
