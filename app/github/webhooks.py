@@ -1,6 +1,5 @@
 """The receiver: verifies a delivery, stores its job, and answers."""
 
-import asyncio
 import hmac
 import logging
 from urllib.parse import parse_qs
@@ -15,13 +14,12 @@ from app.github.events import job_for
 from app.store import tracing
 from app.store.database import DISCONNECTED
 from app.store.errors import Unavailable, causes
-from app.store.queue import Job, enqueue, first_time
+from app.store.queue import Job
 from app.store.store import Store
 
 log = logging.getLogger(__name__)
 
 MAX_BYTES = 25 * 2**20
-STORE_SECONDS = 8  # GitHub waits for 10
 
 
 async def receive(store: Store, request: Request) -> Response:
@@ -57,9 +55,7 @@ async def receive(store: Store, request: Request) -> Response:
 
 async def _accept(store: Store, delivery: str, job: Job) -> Response:
     try:
-        async with asyncio.timeout(STORE_SECONDS), store.db.system(patience=0) as tx:
-            if new := await first_time(tx, "delivery", delivery):
-                await enqueue(tx, job)
+        new = await store.intake.accept(delivery, job)
     except (Unavailable, PostgresError, *DISCONNECTED) as error:
         log.warning("Delivery %s was not stored: %r", delivery, error)
         return PlainTextResponse("The delivery could not be stored.", 503)

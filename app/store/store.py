@@ -12,6 +12,7 @@ from app.store import keys, layers, migrate
 from app.store.cluster import Cluster
 from app.store.database import DISCONNECTED, Database
 from app.store.errors import Misconfigured, Unavailable
+from app.store.intake import Intake
 from app.store.redaction import redacted
 from app.store.settings import Boot, Instance
 from app.store.vault import Vault
@@ -22,6 +23,7 @@ log = logging.getLogger(__name__)
 class Store:
     def __init__(self, boot: Boot, db: Database, vault: Vault) -> None:
         self.boot, self.db, self.vault = boot, db, vault
+        self.intake = Intake(db)
         self.resolved = layers.resolve(Instance, {})
 
     @property
