@@ -21,7 +21,9 @@ def plain(graph: Graph) -> dict[str, Any]:
 
 
 def dump(name: str, graph: Graph) -> str:
-    return yaml.safe_dump({"name": name} | plain(graph), sort_keys=False, allow_unicode=True, width=120)
+    return yaml.dump(
+        {"name": name} | plain(graph), Dumper=yaml.CSafeDumper, sort_keys=False, allow_unicode=True, width=120
+    )
 
 
 def load(text: str) -> tuple[str, Graph]:

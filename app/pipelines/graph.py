@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Annotated, Any, Literal, get_args
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from app.store.layers import AnyCase, Entries
 
@@ -83,7 +83,7 @@ class Condition(Placed):
 
     type: Literal["condition"] = "condition"
     paths: Lines = []
-    key: Annotated[Line, AnyCase] = ""
+    key: Annotated[Line, AnyCase, AfterValidator(lambda key: key.strip("{ }"))] = ""
     test: Annotated[Literal["is_set", "equals", "contains"], AnyCase] = "is_set"
     value: Annotated[Line, BeforeValidator(lambda value: str(value).lower() if isinstance(value, bool) else value)] = ""
 

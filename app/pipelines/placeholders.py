@@ -5,6 +5,9 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from app.store.errors import Refused
+
+MAX_FILLED_CHARACTERS = 200_000
 # `${{ … }}` is left alone, since a prompt about workflows will quote it.
 PLACEHOLDER = re.compile(r"(?<!\$)\{\{\s*+([\w.-]++)\s*+\}\}")
 # What every trigger supplies.
@@ -30,11 +33,17 @@ def look_up(state: Mapping[str, Any], name: str) -> Any:
 
 
 def fill(text: str, state: Mapping[str, Any], fence: Callable[[str, str], str]) -> str:
+    room = MAX_FILLED_CHARACTERS
+
     def filled(found: re.Match[str]) -> str:
-        value = look_up(state, found[1])
-        if value is None or isinstance(value, int) or found[1].lower() in TRUSTED:
-            return _text(value)
-        return f"\n{fence(found[1], _text(value))}\n"
+        nonlocal room
+        words = _text(value := look_up(state, found[1]))
+        if (room := room - len(words)) < 0:
+            raise Refused(
+                f"The prompt's placeholders hold over {MAX_FILLED_CHARACTERS:,} characters; use narrower ones."
+            )
+        bare = value is None or isinstance(value, int) or found[1].lower() in TRUSTED
+        return words if bare else f"\n{fence(found[1], words)}\n"
 
     return PLACEHOLDER.sub(filled, text)
 

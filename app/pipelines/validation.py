@@ -13,6 +13,7 @@ from app.pipelines.graph import Condition, Graph, Node, Publish, Reviewer, Scrip
 from app.store.errors import Refused
 
 MOST_NAMED = 10
+MAX_SCHEDULES = 10
 KEY_RULE = "use letters, digits and _, starting with a letter, 50 at most"
 
 
@@ -60,6 +61,8 @@ def faults(graph: Graph, known: Known) -> list[Fault]:
     ids = Counter(node.id for node in graph.nodes)
     if twice := [Fault(name, "Another node has the same id.") for name, times in ids.items() if times > 1]:
         return twice
+    if sum(trigger.event == "schedule" for trigger in graph.triggers) > MAX_SCHEDULES:
+        return [Fault(None, f"A template has {MAX_SCHEDULES} schedules at most.")]
     below = {name: graph.downstream(name) for name in ids}
     found = list(_wiring(graph, below))
     for node in graph.nodes:

@@ -19,6 +19,7 @@ from app.source import script_output
 from app.source.change import Change
 from app.source.git import SourceError, encode_path
 from app.source.linters import Alert
+from app.source.objects import entries
 from app.source.script_output import Result
 from app.source.secrets import mask
 from app.source.snapshot import Snapshot
@@ -28,6 +29,7 @@ from app.store.queue import Obsolete
 
 MAX_FINDINGS = 100
 AT_ONCE = 2  # in one process
+NOT_THE_AUTHORS = ("generated", "vendored", "ignored")
 
 T = TypeVar("T")
 
@@ -55,6 +57,8 @@ async def run(
         printed = await _unless_cancelled(reviews.db, step, execute())
     except SourceError as error:
         raise Refused(f"The script {name} gave no result. {error}") from None
+    if printed.results and not await entries(change.git_dir, change.head, {each.path for each in printed.results}):
+        raise Refused(f"No result of the script {name} names a file of the repository; give paths from its top.")
     here = await asyncio.to_thread(_on_the_change, printed.results, change)
     reports = await _reports(at, change, name, here[:MAX_FINDINGS])
     async with reviews.db.workspace(at.space.workspace_id) as tx:
@@ -71,12 +75,16 @@ async def run(
             f"The script {name} has {len(here):,} results on this change, and only the weightiest {MAX_FINDINGS} "
             "went to the lead; mend those, or narrow its rules."
         )
+    quoted = {report.place.path for report in reports}
+    if lost := next((result for result in here if result.path not in quoted), None):
+        raise Refused(f"The script {name} reports on {lost.path}, which cannot be quoted: {mask(lost.title)[:200]}")
     return {"results_elsewhere": len(printed.results) - len(here)} | printed.state, list(found.values())
 
 
 def _on_the_change(results: Sequence[Result], change: Change) -> list[Result]:
     """The weightiest first. In a file with no hunks, such as a lock file, any line counts."""
-    added = {f.path: sorted(line for h in f.hunks for line in h.added) for f in change.files if f.status != "removed"}
+    files = (file for file in change.files if file.status != "removed" and file.exempt not in NOT_THE_AUTHORS)
+    added = {file.path: sorted(line for hunk in file.hunks for line in hunk.added) for file in files}
 
     def touched(result: Result) -> bool:
         if result.path not in added or not result.line or not change.by_path[result.path].hunks:

@@ -6,7 +6,7 @@ from typing import Annotated
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 from app.pipelines.graph import Lines, Name
-from app.source.sandbox import Sandbox
+from app.source.sandbox import SYSTEM, Sandbox
 from app.store import audit
 from app.store.database import Tx
 from app.store.errors import Refused
@@ -36,6 +36,8 @@ class Definition(BaseModel):
     def sandbox(self, data_dir: Path) -> Sandbox:
         """Checked at each use, since a link can be moved."""
         hidden = [data_dir.resolve(), *map(Path, NEVER_SHOWN)]
+        if any(hidden[0].is_relative_to(Path(folder).resolve()) for folder in SYSTEM):
+            raise Refused("The data folder is among the system's programs, which a script can read. Move it.")
         for folder in self.folders:
             if not (path := Path(folder).resolve()).exists():
                 raise Refused(f"There is no folder {folder} on this machine.")

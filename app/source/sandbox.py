@@ -35,6 +35,9 @@ class Sandbox:
     async def check(self) -> None:
         """Raises SourceError, with the cure, if this machine cannot make the sandbox."""
         output = await run([*self._walls(), "true"], {}, timeout=10)
+        if output.status and self.folders:
+            await Sandbox().check()
+            raise SourceError(f"One of its folders is out of the sandbox's reach ({complaint(output)}).")
         if output.status:
             raise SourceError(_refusal(complaint(output)))
 

@@ -124,6 +124,8 @@ def test_only_quorums_own_values_enter_a_prompt_bare():
     filled = placeholders.fill("{{pr_number}} {{ repo_name }} ${{ sha }}{{pr_title}}{{out.a}}", state, fence)
     title, both = fence("pr_title", "{{repo_name}}"), fence("out.a", '["x", "y"]')
     assert filled == f"7 shop ${{{{ sha }}}}\n{title}\n\n{both}\n"
+    with pytest.raises(Refused, match="200,000 characters"):
+        placeholders.fill("{{out}}" * 1000, {"out": "x" * 100_000}, fence)
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,8 @@ import pytest
 from app.pipelines import placeholders, templates, validation
 from app.review import actions, pipeline_actions, schedules, template_actions
 from app.store.errors import Refused
+from app.store.queue import enqueue
+from poller.scheduler import Tick
 from tests.fakes.model import Reply, submit
 from tests.fakes.panel import bug, panel, scripted
 from tests.pipelines.drawing import act, drawn, runs_of, use
@@ -140,7 +142,9 @@ async def test_a_schedule_fires_once_for_each_open_ready_pull_request(story):
     await story.after(asyncio.gather(tick(2080, 5), tick(2080, 5), tick(2080, 6)))
     assert (story.seats, len(await runs_of(story, ready)), ready.conclusion) == (["security"], 1, "success")
     assert not any(pull.checks for pull in others)
-    await story.after(tick(2084, 0))
+    async with story.services.db.system() as tx:
+        await enqueue(tx, Tick(schedule="templates", at=datetime(2084, 2, 29, 3, tzinfo=UTC)))
+    await story.after(asyncio.sleep(0))
     assert (story.seats, len(await runs_of(story, ready))) == ([], 2)  # nothing new to read
 
     await act(story, template_actions.switch, "own", False)

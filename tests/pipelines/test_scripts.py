@@ -1,8 +1,8 @@
 """The Script step, in the real sandbox."""
 
 import json
-import os
 import shlex
+import shutil
 
 import asyncpg
 import psutil
@@ -46,13 +46,16 @@ def sleepers():
     return [each for each in psutil.Process().children(recursive=True) if each.name() == "sleep"]
 
 
-async def test_a_linters_sarif_on_changed_lines_goes_before_the_lead(story, sandboxed):
+async def test_a_linters_sarif_on_changed_lines_goes_before_the_lead(story, sandboxed, data_dir):
     def lead(request):
         calls = [rule(n, "dismiss" if "`sys`" in text else "confirm") for n, text in docket(request).items()]
         return Reply([*calls, submit()])
 
-    ruff = os.path.realpath(tool("ruff"))
-    await define(story, f"{ruff} check --isolated --no-cache --select F401 --output-format sarif", folders=[ruff])
+    data_dir.chmod(0o755)
+    ruff = shutil.copy(tool("ruff"), data_dir)
+    await define(
+        story, f"{ruff} check --isolated --no-cache --select F401 --output-format sarif", folders=[str(data_dir)]
+    )
     await use(story, "opened lint qa publish", qa={"prompt": "Lint said {{script_findings}}"})
     story.repo.advance({"old.py": "import re\n", "my app.py": "import abc\n"})
     story.model.answer = scripted(lead=lead)
@@ -85,7 +88,7 @@ async def test_values_are_data_and_json_is_state(story, sandboxed):
 async def test_a_script_that_did_not_finish_holds_the_head_until_it_is_retried(story, sandboxed):
     await define(story, "sleep 60")
     await use(story, "opened lint qa publish")
-    pull = await story.repo.open(CLEAN)
+    pull = await story.repo.open(CLEAN | {"b.py": "b = 1\n"})
     await until(sleepers)
     [run] = await runs_of(story, pull)
     await act(story, pipeline_actions.cancel, run.id)
@@ -99,9 +102,15 @@ async def test_a_script_that_did_not_finish_holds_the_head_until_it_is_retried(s
     await story.settled()
     assert pull.conclusion == "action_required" and f"retry run {run.id}" in pull.check["output"]["summary"]
 
+    many = [{"path": "b.py", "title": "Say why"}] * 101
+    for found, cause in ([{"path": "shop/tax.py", "title": "Lost"}], "names a file"), (many, "has 101 results"):
+        await define(story, printing({"findings": found}))
+        await act(story, pipeline_actions.retry, run.id)
+        assert pull.conclusion == "action_required" and cause in pull.check["output"]["summary"]
+
     await define(story, printing({"findings": [{"path": "./tax.py", "title": "No licence header", "priority": "P0"}]}))
     await act(story, pipeline_actions.retry, run.id)
-    assert pull.check["output"]["title"] == "Block: No licence header (F1, p0)"
+    assert pull.check["output"]["title"] == "Block: No licence header (F2, p0)"
 
 
 async def test_the_sandbox_shows_only_the_source_and_the_systems_programs(sandboxed, tmp_path, monkeypatch):

@@ -79,9 +79,10 @@ async def test_a_pipeline_drawn_by_dragging_runs_in_parallel_until_it_is_disable
     await page.get_by_label("Template enabled").check()
     await page.get_by_role("button", name="Save").click()
     await expect(tile(page, "reviewer_2")).to_contain_text("No trigger leads here")
-    await look(page, "faults")
 
     await drag(page, await point(tile(page, "opened"), down=1), await point(tile(page, "reviewer_2")))
+    await drag(page, await point(tile(page, "reviewer"), down=1), await point(tile(page, "reviewer_2")))
+    await page.get_by_role("button", name="Undo").click()
     await page.get_by_role("button", name="Save").click()
     await expect(page.get_by_role("status")).to_contain_text("Saved")
     await tile(page, "reviewer_2").click()
@@ -94,7 +95,6 @@ async def test_a_pipeline_drawn_by_dragging_runs_in_parallel_until_it_is_disable
     await until(lambda: story.seats == ["qa", "security"])  # both are at work, and neither has finished
     assert any("Can #2 let anyone in?" in request.text for request in story.model.requests)
     await page.get_by_role("link", name="Pipelines", exact=True).click()
-    await look(page, "runs")
     await page.get_by_role("link", name="auth_review run").click()
     await expect(tile(page, "reviewer_2")).to_contain_text("Running")
     await page.get_by_role("button", name="Cancel").click()
@@ -145,7 +145,6 @@ async def test_a_pipeline_is_drawn_with_the_keyboard_alone(story, page):
     await page.keyboard.type("src/**")
     await reach(page.get_by_role("group", name="If no, leads to").get_by_label("publish"))
     await press("Space", "Tab", "Control+a", "i", "f", "Enter")
-    await look(page, "condition")
     await press("Escape")
     await reach(page.get_by_role("button", name="Save"), "Shift+Tab")
     await press("Enter")

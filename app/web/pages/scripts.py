@@ -31,7 +31,8 @@ async def form(visit: Visit) -> View:
 
 async def save(visit: Visit) -> Response:
     script = Definition.model_validate({key: visit.text(key) for key in Definition.model_fields if visit.text(key)})
-    script.sandbox(visit.services.store.boot.data_dir)
+    if script.folders:
+        await script.sandbox(visit.services.store.boot.data_dir).check()
     async with visit.services.db.system() as tx:
         await scripts.save(tx, script, visit.actor)
     return visit.redirect("/scripts", "saved")

@@ -17,10 +17,25 @@ const Wire = joint.dia.Link.define(
   { markup: ["reach", "line"].map((name) => ({ tagName: "path", selector: name, className: name })) },
 );
 
-// Leaves downwards and arrives downwards.
-function curve(from, to) {
-  const bend = Math.max(36, Math.abs(to.y - from.y) / 2);
-  return `M ${from.x} ${from.y} C ${from.x} ${from.y + bend} ${to.x} ${to.y - bend - 8} ${to.x} ${to.y - 8} L ${to.x} ${to.y}`;
+function swerve(from, to) {
+  const bend = Math.max(20, Math.abs(to.y - from.y) / 2);
+  return `C ${from.x} ${from.y + bend} ${to.x} ${to.y - bend} ${to.x} ${to.y}`;
+}
+
+// Leaves and arrives downwards, and goes round the tiles that would hide it.
+function curve(from, tip, _, __, { model }) {
+  const to = tip.clone().offset(0, -8);
+  const line = new joint.g.Line(from, to);
+  const boxes = model.graph.getElements().map((tile) => tile.getBBox());
+  const between = boxes.filter((box) => box.y > from.y && box.y + box.height < to.y && line.intersect(box));
+  const stops = [];
+  if (between.length) {
+    const { x, y, width, height } = joint.g.Rect.fromRectUnion(...between).inflate(16, 0);
+    const side = from.x + to.x < 2 * x + width ? x : x + width;
+    stops.push({ x: side, y: y + 10 }, { x: side, y: y + height - 10 });
+  }
+  const path = [from, ...stops, to];
+  return `M ${from.x} ${from.y} ${path.slice(1).map((point, at) => swerve(path[at], point)).join(" ")} L ${tip.x} ${tip.y}`;
 }
 
 class Diagram {
@@ -105,7 +120,6 @@ class Diagram {
 
   draw(decorate) {
     const ids = new Set(this.graph.nodes.map((node) => node.id));
-    this.cells.removeCells(this.cells.getLinks());
     for (const id of this.tiles.keys()) {
       if (!ids.has(id) && this.tiles.delete(id)) this.cells.getCell(id).remove();
     }
@@ -121,8 +135,14 @@ class Diagram {
       tile.querySelector("small").textContent = [...new Set([node.id, ...details])].filter(Boolean).join(" · ");
       tile.title = tile.querySelector("small").textContent;
       decorate(tile, node);
-      this.cells.getCell(node.id).position(node.x, node.y).resize(TILE.width, tile.offsetHeight);
     }
+    // Most edits move nothing, and laying the wires is the slow part.
+    const boxes = this.graph.nodes.map(({ id, x, y }) => ({ id, x, y, height: this.tiles.get(id).offsetHeight }));
+    const layout = JSON.stringify([boxes, this.graph.edges]);
+    if (layout === this.layout && this.cells.getLinks().every((wire) => wire.has("edge"))) return;
+    this.layout = layout;
+    this.cells.removeCells(this.cells.getLinks());
+    for (const { id, x, y, height } of boxes) this.cells.getCell(id).position(x, y).resize(TILE.width, height);
     const wires = this.graph.edges.filter((edge) => ids.has(edge.source) && ids.has(edge.target));
     const ends = (edge) => ({ source: { id: edge.source, port: String(edge.when ?? null) }, target: { id: edge.target } });
     this.cells.addCells(wires.map((edge) => new Wire(ends(edge)).set("edge", edge)));
