@@ -99,9 +99,7 @@ class ReadingTools:
         return _matches(found) or "No line matches." + (" For a regex, pass regex=true." if looks_like_regex else "")
 
     async def find_symbol(self, symbol: Symbol) -> str:
-        definitions, references = await asyncio.gather(
-            symbols.definitions(self._head, symbol.name), symbols.references(self._head, symbol.name)
-        )
+        definitions, references = await symbols.look_up(self._head, symbol.name)
         shown = ["Defined in {}:\n{}".format(d.path, _numbered(d.text.split("\n"), d.start)) for d in definitions]
         return "\n".join(
             [*(shown or ["No definition in this repository."]), "References:", _matches(references) or "None."]

@@ -62,6 +62,7 @@ async def run(
     cwd: Path | None = None,
     stdin: bytes = b"",
     limit: int = MAX_OUTPUT_BYTES,
+    lines: int | None = None,
     timeout: float = TIMEOUT_SECONDS,
     keep: Sequence[int] = (),
 ) -> Output:
@@ -79,14 +80,15 @@ async def run(
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(process.pid, signal.SIGKILL)
 
-    async def drain(stream: asyncio.StreamReader) -> bytes:
-        chunks, size = [], 0
+    async def drain(stream: asyncio.StreamReader, lines: int | None = None) -> tuple[bytes, bool]:
+        chunks, size, breaks, cut = [], 0, 0, False
         while chunk := await stream.read(2**18):
-            if size <= limit:
+            if not cut:
                 chunks.append(chunk)
-                if (size := size + len(chunk)) > limit:
+                size, breaks = size + len(chunk), breaks + (chunk.count(b"\n") if lines else 0)
+                if cut := size > limit or breaks > (lines or 0):
                     stop()
-        return b"".join(chunks)
+        return b"".join(chunks), cut
 
     try:
         async with asyncio.timeout(timeout):
@@ -94,8 +96,8 @@ async def run(
                 with suppress(RuntimeError):  # uvloop's answer when the program has already ended
                     process.stdin.write(stdin)
             process.stdin.close()
-            data, errors = await asyncio.gather(drain(process.stdout), drain(process.stderr))
-            return Output(await process.wait(), data, decode(errors[:100_000]), len(data) > limit)
+            (data, cut), (errors, _) = await asyncio.gather(drain(process.stdout, lines), drain(process.stderr))
+            return Output(await process.wait(), data, decode(errors[:100_000]), cut)
     except TimeoutError:
         raise SourceError(f"{name} did not finish within {timeout:g} s.") from None
     finally:
@@ -113,17 +115,20 @@ async def git(
     env: Mapping[str, str] | None = None,
     ok: Collection[int] = (0,),
     cut_at: int | None = None,
+    cut_at_line: int | None = None,
     timeout: float = TIMEOUT_SECONDS,
     keep: Sequence[int] = (),
 ) -> bytes:
-    """The output of a git command. With `cut_at`, git is stopped after about that many bytes."""
+    """The output of a git command. With `cut_at`, git is stopped after about that many bytes, or at `cut_at_line`."""
     settings = {**_CONFIG, **(config or {})}
     environment = {"PATH": os.environ.get("PATH", os.defpath), **_ISOLATION, **(env or {})}
     environment |= {"GIT_DIR": str(git_dir), "GIT_CONFIG_COUNT": str(len(settings))}
     for index, (key, value) in enumerate(settings.items()):
         environment |= {f"GIT_CONFIG_KEY_{index}": key, f"GIT_CONFIG_VALUE_{index}": value}
     limit = cut_at or MAX_OUTPUT_BYTES
-    output = await run(["git", *args], environment, stdin=stdin, limit=limit, timeout=timeout, keep=keep)
+    output = await run(
+        ["git", *args], environment, stdin=stdin, limit=limit, lines=cut_at_line, timeout=timeout, keep=keep
+    )
     # Git's own words, without the server's, or the patterns, paths and addresses that it quotes.
     said = re.sub(r"'.*'|^(fatal: )?remote.*", "", output.errors, flags=re.MULTILINE)
     if re.search("No space left on device|Disk quota exceeded|Out of diskspace", said):

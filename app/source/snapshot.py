@@ -69,7 +69,8 @@ class Snapshot:
         return await asyncio.to_thread(_texts, {path: files[path] for path in paths if path in files})
 
     async def paths(self) -> list[str]:
-        return list(await entries(self.git_dir, self.sha))
+        listing = await git(self.git_dir, "ls-tree", "-z", "-r", "--name-only", self.sha)
+        return decode_path(listing).split("\0")[:-1]
 
     async def search(
         self,
@@ -99,6 +100,7 @@ class Snapshot:
                 stdin=request.encode(errors="replace"),
                 ok=(0, 1),
                 cut_at=min(MAX_SEARCH_BYTES, 2 * MAX_FILE_BYTES + 1000 * limit),
+                cut_at_line=2 * limit,  # a path may hold a line break too
                 timeout=max(1, round(deadline - time.monotonic())),
             )
             matches += await asyncio.to_thread(_matches, found, limit - len(matches))

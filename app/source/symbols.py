@@ -3,7 +3,9 @@
 import asyncio
 import re
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cache
 
 from app.source.related_outline import (
     LONGEST_LINE,
@@ -18,7 +20,7 @@ from app.source.related_outline import (
 )
 from app.source.snapshot import Match, Snapshot
 
-__all__ = ["Excerpt", "definitions", "language_of", "references"]
+__all__ = ["Excerpt", "language_of", "look_up"]
 
 _MOST_DEFINITIONS, _LONGEST_DEFINITION, _MOST_REFERENCES, _MOST_HITS = 8, 80, 60, 6_000
 
@@ -31,10 +33,37 @@ class Excerpt:
     text: str
 
 
-async def definitions(snapshot: Snapshot, name: str) -> list[Excerpt]:
-    """Best first. A name that no function or type has is looked for as a field, variable or member of an enum."""
+async def look_up(snapshot: Snapshot, name: str) -> tuple[list[Excerpt], list[Match]]:
+    """Its definitions and its references, each best first."""
+    words = WORD.findall(re.sub(r"<[^<>]*>|\([^*][^()]*\)\W*$", "", name[:LONGEST_LINE]))
+    if not words:
+        return [], []
+    word, qualifier = words[-1], "".join(words[-2:-1])
+    mentions, qualified = await asyncio.gather(
+        *(snapshot.search([each], word=True, limit=_MOST_HITS) for each in (word, qualifier))
+    )
     # Leaving out calls of a member keeps a common name's definitions within the search's limit.
-    word, qualifier, matches = await _mentions(snapshot, name, r"(?:(?<![.>\w])|(?<=self\.|this\.)|^\s*function \w+\.)")
+    bare = rf"(?:(?<![.>\w])|(?<=self\.|this\.)|^\s*function \w+\.){word}(?!\w)"
+    is_cut = len(mentions) >= _MOST_HITS
+    candidates = await snapshot.search([bare], regex=True, limit=_MOST_HITS) if is_cut else mentions
+
+    def sort_out() -> tuple[list[Match], list[Match]]:
+        homes = {match.path for match in qualified if defined_name(match.text) == qualifier}
+        users, is_bare = {match.path for match in qualified}, re.compile(bare).search
+        rank = cache(lambda path: (not is_code(path), path not in homes, path not in users, is_test(path)))
+
+        def likeliest_first(matches: Iterable[Match]) -> list[Match]:
+            return sorted((match for match in matches if not is_comment(match.text)), key=lambda m: rank(m.path))
+
+        uses = _references(word, qualifier, likeliest_first(mentions))
+        return likeliest_first(match for match in candidates if is_bare(match.text)), uses
+
+    candidates, uses = await asyncio.to_thread(sort_out)
+    return await _definitions(snapshot, word, qualifier, candidates), uses
+
+
+async def _definitions(snapshot: Snapshot, word: str, qualifier: str, matches: list[Match]) -> list[Excerpt]:
+    """A name that no function or type has is looked for as a field, variable or member of an enum."""
     declared = re.compile(rf"\s*+(?:[\w<>\[\]?*&$.]++ +){{0,5}}(?:self\.|this\.|[*&$@])?{word} *(?:[:;{{]|=[^=]|,$)")
 
     def choose() -> list[Match]:
@@ -60,37 +89,13 @@ async def definitions(snapshot: Snapshot, name: str) -> list[Excerpt]:
     return await asyncio.to_thread(collect)
 
 
-async def references(snapshot: Snapshot, name: str) -> list[Match]:
-    """Best first: code before tests and imports, qualified uses before bare ones, and a few from each file."""
-    word, qualifier, matches = await _mentions(snapshot, name, r"(?<!\w)")
-    seen = Counter[str]()
+def _references(word: str, qualifier: str, matches: list[Match]) -> list[Match]:
+    """Code before tests and imports, qualified uses before bare ones, and a few from each file."""
+    seen, in_code = Counter[str](), cache(is_code)
 
     def lateness(match: Match) -> int:
         seen[match.path] += 1
-        is_aside = is_import(match.text) or not is_code(match.path)
+        is_aside = is_import(match.text) or not in_code(match.path)
         return seen[match.path] // 4 + 2 * is_test(match.path) + 3 * is_aside + (qualifier not in match.text)
 
-    uses = await asyncio.to_thread(sorted, (m for m in matches if defined_name(m.text) != word), key=lateness)
-    return uses[:_MOST_REFERENCES]
-
-
-async def _mentions(snapshot: Snapshot, name: str, guard: str) -> tuple[str, str, list[Match]]:
-    """The bare name, what qualified it, and the lines that hold it after `guard`, from the likeliest files first."""
-    words = WORD.findall(re.sub(r"<[^<>]*>|\([^*][^()]*\)\W*$", "", name[:LONGEST_LINE]))
-    if not words:
-        return "", "", []
-    word, qualifier = words[-1], "".join(words[-2:-1])
-    matches, qualified = await asyncio.gather(
-        snapshot.search([rf"{guard}{word}(?!\w)"], regex=True, limit=_MOST_HITS),
-        snapshot.search([qualifier], word=True, limit=_MOST_HITS),
-    )
-
-    def collect() -> list[Match]:
-        homes = {match.path for match in qualified if defined_name(match.text) == qualifier}
-        users = {match.path for match in qualified}
-        return sorted(
-            (match for match in matches if not is_comment(match.text)),
-            key=lambda m: (not is_code(m.path), m.path not in homes, m.path not in users, is_test(m.path)),
-        )
-
-    return word, qualifier, await asyncio.to_thread(collect)
+    return sorted((match for match in matches if defined_name(match.text) != word), key=lateness)[:_MOST_REFERENCES]

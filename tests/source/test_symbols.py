@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from app.source.related_outline import File, defined_name
 from app.source.snapshot import Snapshot
-from app.source.symbols import Excerpt, definitions, language_of, references
+from app.source.symbols import Excerpt, language_of, look_up
 from tests.repos import Repo
 
 # Each file defines `settle` on lines 2 to 4.
@@ -35,6 +35,10 @@ SAMPLES = {
 def snapshot(tmp_path):
     repo = Repo(tmp_path)
     return lambda files: Snapshot(repo.path, repo.commit(None, files))
+
+
+async def definitions(snapshot, name):
+    return (await look_up(snapshot, name))[0]
 
 
 def spots(found):
@@ -89,14 +93,14 @@ async def test_references_put_code_first_and_leave_out_definitions_comments_and_
         "b.py": "from till import settle\n# settle here\nsettle()\nsettle_all()\n",
         "till.py": "def settle(): ...\n",
     }
-    found = await references(snapshot(files), "settle")
+    _, found = await look_up(snapshot(files), "settle")
     assert spots(found) == [("b.py", 3), ("a/test_till.py", 1), ("b.py", 1), ("README.md", 1)]
 
 
 @pytest.mark.parametrize("name", ["", "  ", ".*", "(", "--help", "absent", "a\0b", "x" * 50_000])
 async def test_a_name_that_is_nowhere_finds_nothing(snapshot, name):
     head = snapshot({"a.py": "def settle(): ...\n"})
-    assert await definitions(head, name) == await references(head, name) == []
+    assert await look_up(head, name) == ([], [])
 
 
 @pytest.mark.parametrize(
