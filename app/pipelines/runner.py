@@ -38,15 +38,16 @@ class Runner:
                     if await runs.suspend(tx, job):
                         return
             except Refused as error:
-                await self.give_up(job, error)
+                await self.give_up(job, error, step.run.attempt)
+                return
             else:
                 async with self.db.workspace(job.workspace_id) as tx:
-                    await runs.end_step(tx, job, output)
+                    await runs.end_step(tx, job, step.run.attempt, output)
                 return
 
-    async def give_up(self, job: RunStep, error: Exception) -> None:
+    async def give_up(self, job: RunStep, error: Exception, attempt: int | None = None) -> None:
         async with self.db.workspace(job.workspace_id) as tx:
-            await runs.end_step(tx, job, error=str(error) or type(error).__name__)
+            await runs.end_step(tx, job, attempt, error=str(error) or type(error).__name__)
 
     async def _due(self, job: RunStep) -> Step[Any] | None:
         async with self.db.workspace(job.workspace_id) as tx:

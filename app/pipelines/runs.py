@@ -105,8 +105,11 @@ async def start(tx: Tx, template: Template, trigger: Trigger, payload: dict[str,
     return run_id
 
 
-async def end_step(tx: Tx, step: RunStep, output: Any = None, error: str | None = None) -> None:
-    await tx.execute("SELECT FROM pipeline_runs WHERE id = $1 FOR NO KEY UPDATE", step.run_id)
+async def end_step(tx: Tx, step: RunStep, attempt: int | None, output: Any = None, error: str | None = None) -> None:
+    """What was begun before a retry does not end the step that the retry began."""
+    present = await tx.fetchval("SELECT attempt FROM pipeline_runs WHERE id = $1 FOR NO KEY UPDATE", step.run_id)
+    if attempt not in (None, present):
+        return
     ended = await tx.fetchval(
         """UPDATE pipeline_steps SET status = $3, output = $4, error = $5, ended_at = now()
            WHERE run_id = $1 AND node = $2 AND ended_at IS NULL RETURNING true""",

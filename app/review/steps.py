@@ -96,7 +96,11 @@ class Steps:
         """A later round at the same head must not pass over a template's own steps that never finished."""
         at = await self.prepared(step)
         async with self.reviews.db.workspace(at.space.workspace_id) as tx:
-            here = [round.id for round in await rounds.of(tx, at.space.id) if round.is_at(at.space)]
+            here = [
+                round.id
+                for round in await rounds.of(tx, at.space.id)
+                if round.is_at(at.space) and round.status != "skipped"
+            ]
             earlier = [run for run in await runs.latest_on(tx, here) if run.subject != at.round.id]
         for run in earlier:
             settled = {name for name, each in run.steps.items() if each.status in ("done", "skipped")}

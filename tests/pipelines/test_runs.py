@@ -5,7 +5,10 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from app.pipelines import placeholders, templates, validation
+from app.pipelines import placeholders, runs, templates, validation
+from app.pipelines.runner import Runner
+from app.pipelines.runs import RunStep
+from app.pipelines.templates import Template
 from app.review import actions, pipeline_actions, schedules, template_actions
 from app.store.errors import Refused
 from app.store.queue import enqueue
@@ -151,3 +154,19 @@ async def test_a_schedule_fires_once_for_each_open_ready_pull_request(story):
     await story.after(asyncio.gather(tick(2088, 0), tick(2088, 1)))
     async with story.tx() as tx:
         assert ((await templates.get(tx, "own")).missed, len(await runs_of(story, ready))) == (1, 2)
+
+
+async def test_work_from_before_a_retry_does_not_end_the_retried_step(db):
+    async def cancelled_and_retried_meanwhile(step):
+        async with db.workspace(1) as tx:
+            await runs.cancel(tx, step.run.id)
+            await runs.retry(tx, step.run.id, step.run.subject)
+        raise Refused("It was stopped.")
+
+    template = Template(name="own", graph=validation.parse(drawn("opened publish")))
+    async with db.workspace(1) as tx:
+        run_id = await runs.start(tx, template, template.graph.triggers[0], {}, 1)
+    job = RunStep(workspace_id=1, run_id=run_id, node="publish")
+    await Runner(db, {"publish": cancelled_and_retried_meanwhile}).run_step(job)
+    async with db.workspace(1) as tx:
+        assert statuses(await runs.get(tx, run_id))["publish"] == "running"
