@@ -43,7 +43,8 @@ async def look_up(snapshot: Snapshot, name: str) -> tuple[list[Excerpt], list[Ma
         *(snapshot.search([each], word=True, limit=_MOST_HITS) for each in (word, qualifier))
     )
     # Leaving out calls of a member keeps a common name's definitions within the search's limit.
-    bare = rf"(?:(?<![.>\w])|(?<=self\.|this\.)|^\s*function \w+\.){word}(?!\w)"
+    # The name comes before the look-behinds, so that the engine can skip to it.
+    bare = rf"(?:{word}(?:(?<![.>\w]{word})|(?<=(?:self|this)\.{word}))|function \w+\.{word})(?!\w)"
     is_cut = len(mentions) >= _MOST_HITS
     candidates = await snapshot.search([bare], regex=True, limit=_MOST_HITS) if is_cut else mentions
 
