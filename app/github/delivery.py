@@ -64,7 +64,10 @@ async def _attempt(sending: Sending) -> tuple[str, str | None, float]:
         raise
     except GitHubError as error:
         log.warning("Write %d (%s) was not delivered: %s", write.id, write.kind, error)
-        return "pending" if error.transient and write.attempts < ATTEMPTS else "failed", str(error), _wait(write, error)
+        # A 401 is the App's key, which the operator mends once for every write.
+        if (error.transient or error.status == 401) and write.attempts < ATTEMPTS:
+            return "pending", str(error), _wait(write, error)
+        return "failed", str(error), 0
     except Exception as error:  # kept for Retry, so that it does not hold up its lane
         log.exception("Write %d (%s) failed", write.id, write.kind)
         return "failed", f"Quorum failed with {type(error).__name__}; see the service's log.", 0
@@ -73,4 +76,4 @@ async def _attempt(sending: Sending) -> tuple[str, str | None, float]:
 
 def _wait(write: Write, error: GitHubError) -> float:
     least = error.retry_after or (0 if error.status else AFTER_SILENCE_SECONDS)
-    return max(least, min(backoff(write.attempts - 1), LONGEST_WAIT_SECONDS)) if error.transient else 0
+    return max(least, min(backoff(write.attempts - 1), LONGEST_WAIT_SECONDS))

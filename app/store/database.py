@@ -10,6 +10,7 @@ from collections.abc import AsyncIterator, Callable, Iterator
 from contextvars import ContextVar
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeAlias
+from weakref import WeakSet
 
 import asyncpg
 from pydantic_core import from_json, to_json
@@ -36,6 +37,7 @@ INTERRUPTIONS = (*DISCONNECTED, Unavailable, asyncpg.InsufficientResourcesError,
 POOL_SIZE = 6
 RESERVED_SIZE = 2
 PATIENCE_SECONDS = 30.0
+SILENCE_SECONDS = 5.0
 TOPICS = "quorum"
 ESCAPED_NUL = re.compile(r"(?<!\\)((?:\\\\)*)\\u0000")
 OURS = "relnamespace = to_regnamespace(quote_ident(current_schema())) AND pg_has_role(relowner, 'USAGE')"  # in pg_class
@@ -67,10 +69,11 @@ class Database:
         self.reachable = False
         self._watchers: dict[str, set[asyncio.Event]] = defaultdict(set)
         self._channels: dict[str, Callable[[str], object]] = {TOPICS: self._wake}
+        self._pooled: WeakSet[Tx] = WeakSet()
         self._speaking = asyncio.Lock()  # the listener's connection takes one statement at a time
 
     async def open(self) -> None:
-        pool = partial(asyncpg.create_pool, self.url, init=_prepare, reset=_keep_session, timeout=5)
+        pool = partial(asyncpg.create_pool, self.url, init=self._enrol, reset=_keep_session, timeout=5)
         self._pool = await pool(min_size=1, max_size=POOL_SIZE)
         self._reserve = await pool(min_size=0, max_size=RESERVED_SIZE)
         try:
@@ -148,6 +151,10 @@ class Database:
             async with self._speaking:
                 await self._listener.add_listener(channel, self._relay)
 
+    async def _enrol(self, connection: Tx) -> None:
+        self._pooled.add(connection)
+        await _prepare(connection)
+
     def _relay(self, _connection: object, _pid: int, channel: str, payload: object) -> None:
         self._channels[channel](str(payload))
 
@@ -182,10 +189,13 @@ class Database:
                     await self._connect_listener()
                     log.info("The database is back")
                 async with self._speaking:
-                    await self._listener.execute("SELECT", timeout=5)
+                    await self._listener.execute("SELECT", timeout=SILENCE_SECONDS)
             except (*DISCONNECTED, asyncpg.PostgresError) as error:
                 if self.reachable:
                     log.warning("The database is out of reach: %s", error)
+                if self.reachable and isinstance(error, TimeoutError):
+                    for connection in list(self._pooled):  # after a failover they would wait for TCP to give up
+                        connection.terminate()
                 self.reachable = False
                 self._listener.terminate()
 
@@ -210,8 +220,11 @@ async def lock(tx: Tx, name: str) -> None:
 
 async def _prepare(connection: Tx) -> None:
     await connection.execute(DROP_PRIVILEGES)
-    # A replica that freezes inside a transaction must not keep its locks.
-    await connection.execute("SET idle_in_transaction_session_timeout = '10s'; SET jit = off")
+    # A replica that freezes or vanishes inside a transaction must not keep its locks.
+    await connection.execute(
+        """SET idle_in_transaction_session_timeout = '10s'; SET jit = off;
+           SET tcp_keepalives_idle = 5; SET tcp_keepalives_interval = 2; SET tcp_keepalives_count = 3"""
+    )
     # PostgreSQL refuses NUL, which people and models do send.
     await connection.set_type_codec("text", schema="pg_catalog", format="binary", encoder=_text, decoder=bytes.decode)
     for kind in ("json", "jsonb"):

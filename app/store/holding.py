@@ -1,7 +1,6 @@
 """A worker's hold on its jobs. PgQueuer hands a job to a second worker after a late heartbeat, and tells nobody."""
 
 import asyncio
-import contextlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -23,8 +22,12 @@ class Holdings(pgqueuer.Queries):
     """Only its present holder can finish, postpone or keep a job. Work on one that has passed on is cancelled."""
 
     def __init__(self, db: Database, holder: UUID, running: Mapping[int, asyncio.Future[None]]) -> None:
-        self._own, self._running = _OwnRows(holder=holder), running
-        super().__init__(_Driver(db), qbq=self._own)
+        self._own, self._running, self._driver = _OwnRows(holder=holder), running, _Driver(db)
+        super().__init__(self._driver, qbq=self._own)
+
+    def stop_waiting(self) -> None:
+        """For a shutdown. A job that cannot be handed back passes on when its heartbeat stops."""
+        self._driver.patient = False
 
     async def update_heartbeat(self, job_ids: list[JobId]) -> None:
         unconfirmed = {job_id: self._running[job_id] for job_id in job_ids if job_id in self._running}
@@ -59,16 +62,19 @@ class _Driver(pgqueuer.AsyncpgPoolDriver):
 
     def __init__(self, db: Database) -> None:
         super().__init__(None)  # type: ignore[arg-type]
-        self._db = db
+        self._db, self.patient = db, True
 
     async def _patiently(self, query: str, *args: object) -> list[Any]:
         interrupted = False
         while True:
-            with contextlib.suppress(*INTERRUPTIONS):
+            try:
                 async with self._db.connection(patience=0, reserved=True) as connection:
                     if interrupted:
                         await connection.execute(EXCUSE)
                     return await connection.fetch(query, *args)
+            except INTERRUPTIONS:
+                if interrupted and not self.patient:
+                    raise
             interrupted = True
             await asyncio.sleep(0.2)
 

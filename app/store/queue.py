@@ -194,6 +194,7 @@ class Worker:
     def stop(self) -> None:
         """Hands every running job back to the queue, after which `run` returns."""
         self._manager.shutdown.set()
+        self._holdings.stop_waiting()
         for task in self._running.values():
             task.cancel()
 

@@ -10,7 +10,7 @@ import asyncpg
 
 from app.store import keys, layers, migrate
 from app.store.cluster import Cluster
-from app.store.database import DISCONNECTED, Database
+from app.store.database import DISCONNECTED, INTERRUPTIONS, Database
 from app.store.errors import Misconfigured, Unavailable
 from app.store.intake import Intake
 from app.store.redaction import redacted
@@ -45,8 +45,11 @@ class Store:
                 changed.clear()
                 try:
                     await self.reload()
-                except (Unavailable, Misconfigured, *DISCONNECTED) as error:
+                except (Misconfigured, *INTERRUPTIONS) as error:
                     log.warning("Settings were not reloaded: %s", error)
+                    if not isinstance(error, Misconfigured):
+                        await asyncio.sleep(1)
+                        changed.set()
 
 
 @contextlib.asynccontextmanager

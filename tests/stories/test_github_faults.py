@@ -3,6 +3,7 @@
 import asyncio
 
 import pytest
+from starlette.responses import JSONResponse
 
 from app.pipelines.runs import RunStep
 from app.store import outbox
@@ -126,3 +127,8 @@ async def test_a_write_is_not_sent_once_its_lease_is_over(story, monkeypatch):
             error = await tx.fetchval("SELECT error FROM outbox WHERE error IS NOT NULL")
         await asyncio.sleep(0.02)
     assert (error, pull.checks) == ("GitHub did not answer in time.", [])
+
+
+async def test_a_write_outlasts_a_key_that_is_refused_for_a_while(story):
+    story.github.fail("POST", "/reviews", when=JSONResponse({"message": "Bad credentials"}, 401), times=2)
+    assert said_once(await story.reviewed(BUGGY))
