@@ -1,7 +1,4 @@
-"""How long the related code takes to build, and the longest that the event loop waits meanwhile.
-
-Run from the project's root: python -m bench.dossier
-"""
+"""How long the related code takes to build, and the longest that the event loop waits meanwhile."""
 
 import asyncio
 import random
@@ -13,6 +10,7 @@ from pathlib import Path
 
 from app.source.change import load_change
 from app.source.related import budget_for, related_code
+from bench.figures import STALL_TARGET, Table
 
 SIZES = (30, 10), (3_000, 600), (30_000, 6_000)  # files in the repository, and changed lines
 RUNS = 5
@@ -71,16 +69,14 @@ async def measure(git_dir: Path, base: str, head: str) -> tuple[float, float, in
 
 
 def main() -> None:
-    print(f"{'files':>7} {'lines':>6} {'median ms':>10} {'slowest ms':>11} {'longest stall ms':>17} {'characters':>11}")
+    table = Table("Files", "Lines", "Median ms", "Worst ms", f"Stall ms ({STALL_TARGET})", "Characters")
     for files, changed_lines in SIZES:
         with tempfile.TemporaryDirectory() as folder:
             base, head = generate(Path(folder), files, changed_lines)
             runs = [asyncio.run(measure(Path(folder), base, head)) for _ in range(RUNS)]
         seconds, stalls, lines, characters = zip(*runs, strict=True)
-        print(
-            f"{files:7} {lines[0]:6} {statistics.median(seconds) * 1000:10.0f} {max(seconds) * 1000:11.0f}"
-            f" {max(stalls) * 1000:17.0f} {characters[0]:11}"
-        )
+        times = statistics.median(seconds), max(seconds), max(stalls)
+        table.row(files, lines[0], *(1000 * each for each in times), characters[0])
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""How long each page takes with 100,000 runs stored, all in one workspace: python -m bench.pages
+"""How long each page takes with 100,000 runs stored, all in one workspace.
 
 The real service answers over HTTP. The owner sees all 50 repositories and the reader 25 of them.
 A first visit also compiles templates and asks GitHub for access. The worst is of the later ones.
@@ -6,18 +6,14 @@ A first visit also compiles templates and asks GitHub for access. The worst is o
 
 import asyncio
 import statistics
-import sys
-import tempfile
 import time
-from pathlib import Path
 
 import httpx2
-import pytest
 
-from app.store.cluster import Cluster
 from app.web import sessions
+from bench.figures import Table
+from bench.stage import staged
 from tests.fakes.panel import bug
-from tests.story import telling
 
 LIMIT_MS, REPEATS = 100, 20
 # 10,000 pull requests over 90 days, with 25,000 rounds of four runs, 30,000 findings and 50,000 audit entries.
@@ -89,26 +85,18 @@ async def times(story, login: str, pages: dict[str, str]) -> dict[str, list[floa
     return taken
 
 
-async def main(folder: Path, url: str) -> bool:
-    with pytest.MonkeyPatch.context() as patch:
-        async with telling(url, folder, patch) as story:
-            await story.start()
-            pages = await fill(story)
-            both = [await times(story, login, pages) for login in ("maintainer", "reader")]
-    print(f"{'milliseconds':44}{'owner: first, median, worst':>29}{'reader: first, median, worst':>29}")
+async def main() -> None:
+    async with staged() as stage:
+        await stage.story.start()
+        pages = await fill(stage.story)
+        both = [await times(stage.story, login, pages) for login in ("maintainer", "reader")]
+    table = Table(
+        "Milliseconds", "Owner: first", "median", "worst", "Reader: first", "median", "worst", "Target median"
+    )
     for name in pages:
-        figures = (
-            f"{ms[0]:14.0f}{statistics.median(ms):8.0f}{max(ms[1:]):7.0f}" for taken in both if (ms := taken[name])
-        )
-        print(f"{name:44}{''.join(figures)}")
-    return all(statistics.median(ms) < LIMIT_MS for taken in both for ms in taken.values() if ms)
+        figures = ((ms[0], statistics.median(ms), max(ms[1:])) if (ms := taken[name]) else ("",) * 3 for taken in both)
+        table.row(f"`{name}`", *(figure for three in figures for figure in three), f"< {LIMIT_MS}")
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory(prefix="quorum-") as scratch:
-        cluster = Cluster(Path(scratch))
-        cluster.start()
-        try:
-            sys.exit(not asyncio.run(main(Path(scratch), cluster.url)))
-        finally:
-            cluster.release()
+    asyncio.run(main())

@@ -117,7 +117,7 @@ class Stage:
     def _cpu(self) -> tuple[float, float]:
         server = psutil.Process(int((self.cluster.data / "postmaster.pid").read_text().split()[0]))
         service = [psutil.Process(replica.process.pid) for replica in self.replicas]
-        return sum(map(_cpu, service)), sum(map(_cpu, [server, *server.children()]))
+        return sum(map(cpu_time, service)), sum(map(cpu_time, [server, *server.children()]))
 
 
 def commit(repo: Repository, name: object, lines: int = USUAL_LINES, parent: str = "", files: int = USUAL_FILES) -> str:
@@ -160,7 +160,8 @@ async def _printed(process: asyncio.subprocess.Process, pattern: str) -> str:
     raise RuntimeError(f"quorum serve ended with status {await process.wait()}")
 
 
-def _cpu(process: psutil.Process) -> float:
+def cpu_time(process: psutil.Process) -> float:
+    """Milliseconds, with those of its children that have ended."""
     with contextlib.suppress(psutil.NoSuchProcess):
         return 1000 * sum(process.cpu_times()[:4])
     return 0.0

@@ -1,6 +1,7 @@
 """From a new process to its first useful act, with Python's bytecode already compiled."""
 
 import asyncio
+import os
 import subprocess
 import tempfile
 import time
@@ -9,12 +10,25 @@ from functools import partial
 from pathlib import Path
 from statistics import median
 
+import psutil
+
 from bench import corpus
-from bench.figures import Table, timed
-from bench.stage import QUORUM, USUAL_FILES, USUAL_LINES, Stage, staged
+from bench.figures import Table
+from bench.stage import QUORUM, USUAL_FILES, USUAL_LINES, Stage, cpu_time, staged
 from tests.story import until
 
 REPEATS = 3
+Times = tuple[float, float]
+
+
+def stopwatch() -> Callable[[], Times]:
+    """Reads the milliseconds since now: on the clock, and of CPU time in the processes that this one starts."""
+
+    def now() -> Times:
+        return 1000 * time.perf_counter(), 1000 * sum(os.times()[2:4]) + sum(map(cpu_time, psutil.Process().children()))
+
+    wall, cpu = now()
+    return lambda: (now()[0] - wall, now()[1] - cpu)
 
 
 async def run(*arguments: str, cwd: Path | None = None) -> None:
@@ -23,21 +37,28 @@ async def run(*arguments: str, cwd: Path | None = None) -> None:
     assert process.returncode == 0, said
 
 
-async def serve(stage: Stage, **settings: object) -> float:
-    began = time.perf_counter()
+async def show_help() -> Times:
+    read = stopwatch()
+    await run("--help")
+    return read()
+
+
+async def serve(stage: Stage, **settings: object) -> Times:
+    read = stopwatch()
     async with stage.serving(QUORUM, **settings):
-        return 1000 * (time.perf_counter() - began)
+        return read()
 
 
-async def serve_afresh(stage: Stage) -> float:
+async def serve_afresh(stage: Stage) -> Times:
     with tempfile.TemporaryDirectory(prefix="quorum-") as folder:
         return await serve(stage, database_url="", data_dir=folder)
 
 
-async def review(stage: Stage, work: Path) -> float:
+async def review(stage: Stage, work: Path) -> Times:
     stage.story.model.requests.clear()
-    reviewing = asyncio.create_task(run("review", "--full", cwd=work))
-    taken = await timed(until(lambda: stage.story.model.requests or reviewing.done(), 120))
+    read, reviewing = stopwatch(), asyncio.create_task(run("review", "--full", cwd=work))
+    await until(lambda: stage.story.model.requests or reviewing.done(), 120)
+    taken = read()
     await reviewing
     return taken
 
@@ -51,14 +72,14 @@ def working_copy(work: Path, files: int, lines: int) -> None:
 
 
 async def main() -> None:
-    async def row(name: str, measure: Callable[[], Awaitable[float]], target: str = "") -> None:
-        taken = [await measure() for _ in range(REPEATS)]
-        table.row(name, median(taken), max(taken), target)
+    async def row(name: str, measure: Callable[[], Awaitable[Times]], target: str = "") -> None:
+        wall, cpu = zip(*[await measure() for _ in range(REPEATS)], strict=True)
+        table.row(name, median(wall), target, max(wall), median(cpu))
 
-    table = Table("", "Median ms", "Worst ms", "Target")
+    table = Table("", "Median ms", "Target", "Worst ms", "CPU ms")
     async with staged() as stage:
         await serve(stage)
-        await row("`quorum --help`", lambda: timed(run("--help")), "300")
+        await row("`quorum --help`", show_help, "300")
         await row("`quorum serve`, until ready", partial(serve, stage))
         await row("The same, making its private cluster", partial(serve_afresh, stage))
         for scale in 1, 10:
