@@ -4,8 +4,10 @@ import asyncio
 import gc
 import logging
 import random
+import time
 from collections.abc import Awaitable, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import ContextVar
 from functools import cache
 from typing import TYPE_CHECKING
 
@@ -24,6 +26,8 @@ logger = logging.getLogger(__name__)
 
 BACKOFF = (0.5, 2.0, 5.0, 15.0, 30.0)  # seconds before each retry, unless the provider says how long
 RETRIES_BEFORE_FALLBACK = 2
+STALE_SECONDS = 3.0
+LOOKED = ContextVar[float]("looked")  # when this run last saw that nobody had stored its next reply
 
 
 class Providers:
@@ -109,9 +113,17 @@ class Providers:
 
             if self._http is None:  # the slots bound its connections
                 limits = httpx2.Limits(max_connections=None, max_keepalive_connections=32)
-                self._http = httpx2.AsyncClient(limits=limits)
+                self._http = httpx2.AsyncClient(limits=limits, event_hooks={"request": [_refuse_if_stale]})
             self._wires[endpoint] = Wire(endpoint, self._http)
         return self._wires[endpoint]
+
+
+async def _refuse_if_stale(request: "httpx2.Request") -> None:
+    """While this process was frozen, another may have bought the reply. The next attempt looks first."""
+    import httpx2
+
+    if time.monotonic() - LOOKED.get(float("inf")) > STALE_SECONDS:
+        raise httpx2.ConnectError("the service stalled before it could send the request", request=request)
 
 
 @cache

@@ -2,11 +2,12 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 
 from app.engine import runs
-from app.engine.calls import BACKOFF, Providers
+from app.engine.calls import BACKOFF, LOOKED, Providers
 from app.engine.entries import Ending, Entry
 from app.engine.models import ModelAccess, ModelError
 from app.engine.prompt import Layers
@@ -17,7 +18,7 @@ from app.engine.turn import Budget, Clock, Prompt, Turn
 from app.engine.wording import storable, to_maintainer, to_model
 from app.store import tracing
 from app.store.database import INTERRUPTIONS, Database
-from app.store.queue import Superseded
+from app.store.queue import Obsolete, Superseded
 
 __all__ = ["Budget", "Engine", "Turn"]
 
@@ -83,6 +84,7 @@ class Engine:
                 log = await runs.begin(tx, turn.run_id, turn.model or (access.model if access else None))
                 if log.status != "running":
                     return log
+                LOOKED.set(time.monotonic())
                 history = await runs.transcript(tx, log.id)
                 if access is None:
                     return await runs.end(tx, log.id, Ending("no_model", to_maintainer("no_model")), len(history))
@@ -115,7 +117,7 @@ class Engine:
 async def _work(run: Run) -> AgentRunLog:
     try:
         return await run.loop()
-    except (Superseded, *INTERRUPTIONS):
+    except (Superseded, Obsolete, *INTERRUPTIONS):
         raise
     except Exception as error:
         logger.exception("Run %d crashed", run.log.id)

@@ -1,5 +1,6 @@
 """The turn loop: one agent's run, from wherever its transcript stands to its end."""
 
+import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -7,7 +8,7 @@ from itertools import takewhile
 from typing import Any
 
 from app.engine import runs, tools
-from app.engine.calls import Providers
+from app.engine.calls import LOOKED, Providers
 from app.engine.entries import Ending, Entry, Mistake, StopReason
 from app.engine.models import ModelAccess, ModelError
 from app.engine.prompt import fence
@@ -71,9 +72,10 @@ class Run:
 
     async def _check_again(self) -> None:
         """During a wait, another worker may have bought this reply, or other runs may have spent the budget."""
-        async with self.db.workspace(self.turn.workspace_id) as tx:
-            await runs.check_unwritten(tx, self.log.id, len(self.history))
         share, name = await self.turn.budget.used()
+        async with self.db.workspace(self.turn.workspace_id) as tx:
+            LOOKED.set(time.monotonic())
+            await runs.check_unwritten(tx, self.log.id, len(self.history))
         if share >= 1:
             raise ModelError(self._ending("budget", name=name).detail, "budget")
 
@@ -108,6 +110,7 @@ class Run:
         added = [replace(entry, elapsed=round(self.clock.elapsed, 3))] if entry else []
         log = self.log
         async with self.db.workspace(self.turn.workspace_id) as tx:
+            LOOKED.set(time.monotonic())
             if added:
                 log = await runs.append(tx, log.id, added[0])
             if ending:
