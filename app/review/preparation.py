@@ -39,6 +39,17 @@ class Prepared:
 
 
 async def admit(reviews: Reviews) -> None:
+    """One pass answers all who asked before it began, so that a burst does not queue for the lock."""
+    admission = reviews.admission
+    mine = admission.asked = admission.asked + 1
+    async with admission.turn:
+        if admission.answered < mine:
+            asked = admission.asked
+            await _admit(reviews)
+            admission.answered = asked
+
+
+async def _admit(reviews: Reviews) -> None:
     settings = reviews.store.settings
     async with reviews.db.system() as tx:
         for round in await rounds.admit(tx, settings.rounds_at_once):

@@ -31,12 +31,20 @@ class Host(Protocol):
     async def fetch(self, space: Space, shas: list[str]) -> None: ...
 
 
+@dataclass
+class Admission:
+    turn: asyncio.Lock = field(default_factory=asyncio.Lock)
+    asked: int = 0
+    answered: int = 0
+
+
 @dataclass(frozen=True)
 class Reviews:
     store: Store
     engine: Engine
     cache: GitCache
     host: Host
+    admission: Admission = field(default_factory=Admission)
     _changes: dict[object, "asyncio.Future[Change]"] = field(default_factory=dict)
 
     @property

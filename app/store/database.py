@@ -10,7 +10,7 @@ from collections.abc import AsyncIterator, Callable, Iterator
 from contextvars import ContextVar
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeAlias
-from weakref import WeakSet
+from weakref import WeakSet, WeakValueDictionary
 
 import asyncpg
 from pydantic_core import from_json, to_json
@@ -69,6 +69,7 @@ class Database:
         self.reachable = False
         self._watchers: dict[str, set[asyncio.Event]] = defaultdict(set)
         self._channels: dict[str, Callable[[str], object]] = {TOPICS: self._wake}
+        self._lines: WeakValueDictionary[int, asyncio.Semaphore] = WeakValueDictionary()
         self._pooled: WeakSet[Tx] = WeakSet()
         self._speaking = asyncio.Lock()  # the listener's connection takes one statement at a time
 
@@ -90,9 +91,14 @@ class Database:
         self._reserve.terminate()
         self.reachable = False
 
-    def workspace(self, workspace_id: int) -> contextlib.AbstractAsyncContextManager[Tx]:
-        """A transaction that sees only this workspace's rows."""
-        return self._transaction(f"SET LOCAL quorum.workspace = {workspace_id:d}", PATIENCE_SECONDS)
+    @contextlib.asynccontextmanager
+    async def workspace(self, workspace_id: int) -> AsyncIterator[Tx]:
+        """A transaction that sees only this workspace's rows. Its backlog waits apart, and not ahead of others."""
+        async with (
+            self._lines.setdefault(workspace_id, asyncio.Semaphore(POOL_SIZE)),
+            self._transaction(f"SET LOCAL quorum.workspace = {workspace_id:d}", PATIENCE_SECONDS) as tx,
+        ):
+            yield tx
 
     def system(self, patience: float = PATIENCE_SECONDS) -> contextlib.AbstractAsyncContextManager[Tx]:
         """A transaction that sees every workspace, and the operator's own rows."""
