@@ -3,9 +3,12 @@
 import asyncio
 from typing import Any
 
-from app.store import tracing
-from app.store.database import Database
+from asyncpg import PostgresError
+
+from app.store.database import DISCONNECTED, Database
+from app.store.errors import Unavailable
 from app.store.queue import Job
+from app.store.tracing import cause
 
 STORE_SECONDS = 8  # GitHub waits for 10
 
@@ -24,27 +27,36 @@ WITH given AS (
 SELECT key FROM unseen
 """
 
-Batch = dict[str, tuple[Any, ...]]
+Row = tuple[str, str, int, bytes, dict[str, Any]]
 
 
 class Intake:
     def __init__(self, db: Database) -> None:
-        self._db, self._turn = db, asyncio.Lock()
-        self._filling: tuple[Batch, asyncio.Task[set[str]]] | None = None
+        self._db = db
+        self._waiting: dict[asyncio.Future[bool], Row] = {}
+        self._storing: asyncio.Task[None] | None = None
 
     async def accept(self, delivery: str, job: Job) -> bool:
         """Returns once it is committed: True for a delivery's first arrival, whichever replica that was at."""
-        if self._filling is None:
-            batch: Batch = {}
-            self._filling = batch, asyncio.create_task(self._store(batch))
-        batch, storing = self._filling
-        row = delivery, type(job).__name__, job.priority, job.model_dump_json().encode(), tracing.cause()
-        first = batch.setdefault(delivery, row) is row
+        answer = asyncio.Future[bool]()
+        self._waiting[answer] = delivery, type(job).__name__, job.priority, job.model_dump_json().encode(), cause()
+        if self._storing is None or self._storing.done():
+            self._storing = asyncio.create_task(self._store_all())
         async with asyncio.timeout(STORE_SECONDS):
-            return delivery in await asyncio.shield(storing) and first
+            return await answer
 
-    async def _store(self, batch: Batch) -> set[str]:
-        async with self._turn:
-            self._filling = None
-            async with asyncio.timeout(STORE_SECONDS), self._db.connection(patience=0, reserved=True) as connection:
-                return {row["key"] for row in await connection.fetch(STORE, *zip(*batch.values(), strict=True))}
+    async def _store_all(self) -> None:
+        while self._waiting:
+            batch, self._waiting = self._waiting, {}
+            try:
+                async with asyncio.timeout(STORE_SECONDS), self._db.connection(patience=0, reserved=True) as connection:
+                    rows = {row[0]: row for row in batch.values()}.values()
+                    unseen = {row["key"] for row in await connection.fetch(STORE, *zip(*rows, strict=True))}
+                    for answer, (delivery, *_) in batch.items():  # now, since giving the connection back takes passes
+                        if not answer.done():
+                            answer.set_result(delivery in unseen)
+                        unseen.discard(delivery)
+            except (Unavailable, PostgresError, *DISCONNECTED) as error:
+                for answer in batch:
+                    if not answer.done():
+                        answer.set_exception(error)
