@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import logging
+from collections import Counter
 from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
 from datetime import timedelta
@@ -12,7 +13,7 @@ from uuid import uuid4
 import asyncpg
 import pgqueuer
 from pgqueuer.domain.errors import RetryRequested
-from pgqueuer.domain.types import QueueManagerId
+from pgqueuer.domain.types import QueueEntrypoint, QueueManagerId
 from pydantic import BaseModel
 
 from app.store import metrics, redaction, tracing
@@ -27,6 +28,7 @@ NAMESPACE = ContextVar("namespace", default="")
 CURRENT_JOB = ContextVar["Job | None"]("job", default=None)
 LONGEST_BACKOFF_SECONDS = 300
 HEARTBEAT_SECONDS = 8.0  # of silence, after which a job passes to another worker
+MOST_OF_A_KIND = 500  # that one worker runs at once; the rest of a flood waits in the database
 # The queue has no row-level security. A payload is matched as text, since PostgreSQL's JSON refuses an escaped NUL.
 WORKSPACE = """substring(encode(payload, 'escape') FROM '"(?:workspace|installation)_id":([0-9]+)')::bigint"""
 FAILED = f"status = 'failed' AND ($1::bigint IS NULL OR {WORKSPACE} = $1)"
@@ -125,6 +127,17 @@ def backoff(attempt: int) -> float:
     return min(0.25 * 2.0 ** min(attempt, 20), LONGEST_BACKOFF_SECONDS)
 
 
+class _Manager(pgqueuer.QueueManager):
+    """PgQueuer's own limit is on all kinds together, so a flood of one would hold up the others."""
+
+    def __init__(self, queries: pgqueuer.Queries) -> None:
+        super().__init__(queries)
+        self.busy = Counter[str]()
+
+    def entrypoints_below_capacity_limits(self) -> set[QueueEntrypoint]:
+        return {name for name in self.entrypoint_registry if self.busy[name] < MOST_OF_A_KIND}
+
+
 class Worker:
     def __init__(
         self,
@@ -136,7 +149,7 @@ class Worker:
         self._patience, self._mask = patience, mask
         self._running: dict[int, asyncio.Future[None]] = {}
         self._holdings = Holdings(db, holder := uuid4(), self._running)
-        self._manager = pgqueuer.QueueManager(self._holdings)
+        self._manager = _Manager(self._holdings)
         self._manager.queue_manager_id = QueueManagerId(holder)
 
     def handle(
@@ -152,8 +165,14 @@ class Worker:
         name = kind.__name__
 
         async def run(queued: pgqueuer.Job) -> None:
-            with tracing.resumed(queued.headers or {}), tracing.span(f"job {name}", job=f"{name}/{queued.id}"):
-                wait = await attempt(kind.model_validate_json(queued.payload or b""), queued.id, queued.attempts + 1)
+            self._manager.busy[queued.entrypoint] += 1
+            try:
+                with tracing.resumed(queued.headers or {}), tracing.span(f"job {name}", job=f"{name}/{queued.id}"):
+                    wait = await attempt(
+                        kind.model_validate_json(queued.payload or b""), queued.id, queued.attempts + 1
+                    )
+            finally:
+                self._manager.busy[queued.entrypoint] -= 1
             metrics.JOBS.labels(name, "done" if wait is None else "postponed").inc()
             if wait is not None:
                 await self._holdings.spare_attempt(queued)

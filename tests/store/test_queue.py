@@ -94,3 +94,29 @@ async def test_a_job_is_rolled_back_with_its_transaction(db):
             await enqueue(tx, Chore())
             raise RuntimeError
     assert await left(db) == []
+
+
+async def test_a_flood_of_one_kind_waits_in_the_database_and_other_kinds_go_by(db, monkeypatch):
+    class Errand(Job):
+        pass
+
+    async def chore(job):
+        begun.append(job)
+        await go.wait()
+
+    async def errand(job):
+        passed.append(len(begun))
+        go.set()
+
+    monkeypatch.setattr(queue, "MOST_OF_A_KIND", 10)
+    begun, passed, go, worker = [], [], asyncio.Event(), Worker(db)
+    async with db.system() as tx:
+        for job in [*[Chore()] * 60, Errand()]:
+            await enqueue(tx, job)
+    worker.handle(Chore, chore)
+    worker.handle(Errand, errand)
+    running = asyncio.create_task(worker.run())
+    await until(lambda: len(begun) == 60)
+    worker.stop()
+    await running
+    assert passed in ([10], [20])  # they are taken ten at a time, and counted once they have begun
