@@ -74,15 +74,12 @@ async def test_a_workspace_with_a_backlog_holds_up_no_other(story, monkeypatch, 
 
 async def test_a_command_goes_ahead_of_the_reviews_that_are_waiting(story):
     await story.services.store.save({"rounds_at_once": 1}, "operator")
-    story.model.answer = lambda _: Reply([submit()], hold=asyncio.Event())
-    first = await story.repo.open(CLEAN)
+    story.model.answer = lambda request: Reply([submit()], hold=asyncio.Event() if "tax.py" in request.text else None)
+    await story.repo.open(CLEAN)
     await until(lambda: story.model.requests)
-    *waiting, last = await burst(story, 3)
-    await until(lambda: all(pull.check for pull in [*waiting, last]))
-    command = await last.comment("maintainer", "/quorum review")
-    await until(lambda: last.reactions(command))
-    await first.close()
-    assert "m2.py" in (await until(lambda: [r for r in story.model.requests if "tax.py" not in r.text]))[0].text
+    earlier, last = await burst(story, 2)
+    await last.comment("maintainer", "/quorum review")
+    assert await until(lambda: last.conclusion) == "success" and not earlier.conclusion
 
 
 async def test_a_burst_queues_at_the_providers_limit(story):
