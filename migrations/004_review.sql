@@ -75,6 +75,7 @@ CREATE TABLE rounds (
     id bigint PRIMARY KEY DEFAULT nextval('accounts'),
     workspace_id bigint NOT NULL DEFAULT current_workspace() REFERENCES workspaces ON DELETE CASCADE,
     space_id bigint NOT NULL REFERENCES review_spaces ON DELETE CASCADE,
+    ordinal integer NOT NULL,  -- from 1 in each space: what people are shown
     head_sha text NOT NULL,
     base_ref text NOT NULL,
     request jsonb NOT NULL,

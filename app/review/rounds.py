@@ -24,6 +24,7 @@ class Round(BaseModel):
     id: int
     workspace_id: int
     space_id: int
+    ordinal: int
     head_sha: str
     base_ref: str
     request: Request
@@ -93,8 +94,9 @@ async def create(tx: Tx, space: Space, request: Request) -> Round:
     """What an earlier round at this head was to read, or was forgiven, still holds."""
     before = await current(tx, space)
     row = await tx.fetchrow(
-        f"""INSERT INTO rounds (space_id, head_sha, base_ref, request, duties, override, status, cause)
-            VALUES ($1, $2, $3, $4, $5, $6, $7, $8) RETURNING {COLUMNS}""",
+        f"""INSERT INTO rounds (space_id, head_sha, base_ref, request, duties, override, status, cause, ordinal)
+            VALUES ($1, $2, $3, $4, $5, $6, $7, $8, (SELECT count(*) + 1 FROM rounds WHERE space_id = $1))
+            RETURNING {COLUMNS}""",
         *(space.id, space.head_sha, space.base_ref, request),
         [duty for duty in before.duties if not duty.drawn] if before and not request.level else [],
         before.override if before else None,
