@@ -65,6 +65,9 @@ def why_no_retry(run: Run, space: Space) -> str | None:
         return f"This pull request is {space.state}."
     if (run.payload["head_sha"], run.payload["base_ref"]) != (space.head_sha, space.base_ref):
         return "The pull request has moved on since this run began."
+    done = (step for step in run.steps.values() if step.status == "done")
+    if any(step.output is None and hasattr(run.graph.node(step.node), "output_key") for step in done):
+        return "What its finished steps gave is past its retention period. Start a new review."
     return None
 
 

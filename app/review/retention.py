@@ -40,6 +40,9 @@ DOSSIERS = (
     "UPDATE parts SET dossier = '' FROM rounds WHERE rounds.id = round_id AND ended_at < $1 AND dossier <> ''",
     "UPDATE seats SET assignment = '' FROM rounds WHERE rounds.id = round_id AND ended_at < $1 AND assignment <> ''",
     "UPDATE questions SET prepared = NULL WHERE answered AND created_at < $1 AND prepared IS NOT NULL",
+    # A condition's yes or no stays, since the run is drawn from it.
+    """UPDATE pipeline_steps SET output = NULL FROM pipeline_runs run
+       WHERE run.id = run_id AND run.ended_at < $1 AND jsonb_typeof(output) = 'object'""",
     # A pull request that is opened again is then read afresh. A local branch is never closed.
     f"""DELETE FROM hunks USING review_space_associations pull
         WHERE pull.space_id = hunks.space_id AND (state <> 'open' OR pull.workspace_id = {LOCAL}) AND updated_at < $1

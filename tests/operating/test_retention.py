@@ -36,8 +36,10 @@ async def test_each_thing_is_kept_for_its_time_and_a_reopened_pull_request_is_re
     assert not any(kept[table] for table in plumbing) and "@killed" not in str(kept)
     assert [receipt.split(",")[0] for receipt in kept["receipts"]] == ["(comment"]
     assert kept["transcript_entries"] and "unremarkable" in str(kept["parts"])
+    assert "Adds a ratio" in str(kept["pipeline_steps"])
     kept = await after(story, 91)
     assert not kept["transcript_entries"] and "unremarkable" not in str(kept)
+    assert kept["pipeline_steps"] and "Adds a ratio" not in str(kept["pipeline_steps"])
     assert "still_open" in str(kept["hunks"]) and CODE in str(kept["review_nodes"]) and kept["agent_run_logs"]
 
     await story.after(pull.reopen())
