@@ -10,7 +10,7 @@ from pydantic import AfterValidator, BaseModel
 
 from app.github.services import Services
 from app.store.errors import Refused
-from app.store.settings import Url
+from app.store.settings import Origin
 
 MAX_NAME = 34
 # GitHub takes no events without a hook, and no hook on a private address. This one is switched off.
@@ -24,8 +24,8 @@ def _login(name: str) -> str:
 
 
 class Plan(BaseModel):
-    github_url: Url
-    public_url: Url | None
+    github_url: Origin
+    public_url: Origin | None
     organization: Annotated[str, AfterValidator(_login)]  # empty for a user's own App
     public: bool
     resolve_threads: bool

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Annotated, Literal
 
 from cryptography.hazmat.primitives.serialization import load_pem_private_key
-from pydantic import AfterValidator, Field, SecretStr
+from pydantic import AfterValidator, Field, HttpUrl, SecretStr
 
 from app.store.layers import AnyCase, Declared, Names
 
@@ -26,7 +26,16 @@ def _address(address: str) -> str:
 def _url(url: str) -> str:
     if not re.fullmatch(r"https?://[^\s/@?#]+(/[^\s?#]*)?", url, re.IGNORECASE):
         raise ValueError("give a URL that starts with https:// or http://, with no password or query")
+    HttpUrl(url)  # refuses a host or port that cannot be
     return url.rstrip("/")
+
+
+def _origin(url: str) -> str:
+    """As a browser writes it, since it is compared with what browsers send."""
+    origin = HttpUrl(url)
+    if origin.path != "/":
+        raise ValueError(f"give a host with no path: leave out {origin.path}. A path prefix does not work")
+    return str(origin).rstrip("/")
 
 
 def _trimmed(secret: SecretStr) -> SecretStr:
@@ -50,6 +59,7 @@ def _default_data_dir() -> Path:
 
 Address = Annotated[str, AfterValidator(_address)]
 Url = Annotated[str, AfterValidator(_url)]
+Origin = Annotated[Url, AfterValidator(_origin)]
 Secret = Annotated[SecretStr, AfterValidator(_trimmed)]
 
 
@@ -89,10 +99,10 @@ class Boot(Declared):
 class Instance(Declared):
     """Set on the console or by variable, and in force without a restart."""
 
-    public_url: Url | None = Field(
-        None, title="Public URL", description="Where GitHub and maintainers reach the gateway. Used for links."
+    public_url: Origin | None = Field(
+        None, title="Public URL", description="Where GitHub and maintainers reach the gateway, with no path."
     )
-    github_url: Url = Field(
+    github_url: Origin = Field(
         "https://github.com", title="GitHub URL", description="Any other host is taken for GitHub Enterprise Server."
     )
     github_app_id: str | None = Field(None, title="App ID", description="From the App's settings page on GitHub.")
@@ -126,7 +136,7 @@ class Instance(Declared):
         24,
         ge=1,
         title="Rounds at once",
-        description="Across all replicas, though each workspace can always run one. The rest wait their turn.",
+        description="Across all replicas. Past it, a workspace can still run one, and one that was asked for.",
     )
     review_timeout_seconds: float = Field(
         1800, gt=0, title="Review timeout", description="Seconds after which a round ends as `incomplete`."
