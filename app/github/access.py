@@ -4,9 +4,10 @@ import base64
 import contextlib
 import hashlib
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
+from typing import Any, TypeVar, cast
 from urllib.parse import urlencode
 
 from app.github import sync
@@ -15,6 +16,7 @@ from app.github.services import Services
 from app.review.workspaces import Repository, Workspace
 
 TRUSTED_SECONDS = 60
+T = TypeVar("T")
 
 
 class SignedOut(Exception):
@@ -48,7 +50,7 @@ class People:
 
     def __init__(self, services: Services) -> None:
         self._services, self._github, self._store = services, services.github, services.store
-        self._grants: dict[tuple[str, int], tuple[float, Grant | None]] = {}
+        self._answers: dict[tuple[object, ...], tuple[float, Any]] = {}
 
     def authorize_url(self, callback: str, state: str, verifier: str) -> str:
         settings = self._store.settings
@@ -72,12 +74,19 @@ class People:
 
     async def grant(self, user: User, workspace: Workspace) -> Grant | None:
         """None if the person has nothing to do with the workspace."""
-        key, now = (user.token, workspace.id), time.monotonic()
-        if key not in self._grants or self._grants[key][0] < now:
-            grant = await self._ask(user, workspace)
-            self._grants = {other: kept for other, kept in self._grants.items() if kept[0] >= now}
-            self._grants[key] = time.monotonic() + TRUSTED_SECONDS, grant
-        return self._grants[key][1]
+        return await self._remembered((user.token, workspace.id), lambda: self._ask(user, workspace))
+
+    async def is_public(self, user: User, workspace: Workspace, repository: Repository) -> bool:
+        """GitHub lists only the repositories in which a person has a role, so a public one is asked about."""
+
+        async def ask() -> bool:
+            with self._as(user) as api:
+                found = await api.get(f"/repos/{repository.owner}/{repository.name}")
+                return (found["id"], found["private"]) == (repository.id, False) and await self._admitted(workspace)
+            return False
+
+        closed = repository.private or repository.removed_at
+        return not closed and await self._remembered((user.token, workspace.id, repository.id), ask)
 
     async def owns(self, user: User, workspace: Workspace) -> bool:
         if workspace.account_type != "Organization":
@@ -95,6 +104,14 @@ class People:
             _raise_unless_denied(error)
             return Role.NONE
         return Role.__members__.get(answer["permission"].upper(), Role.NONE)
+
+    async def _remembered(self, key: tuple[object, ...], ask: Callable[[], Awaitable[T]]) -> T:
+        now = time.monotonic()
+        if key not in self._answers or self._answers[key][0] < now:
+            answer = await ask()
+            self._answers = {other: kept for other, kept in self._answers.items() if kept[0] >= now}
+            self._answers[key] = time.monotonic() + TRUSTED_SECONDS, answer
+        return cast(T, self._answers[key][1])
 
     async def _ask(self, user: User, workspace: Workspace) -> Grant | None:
         if not await self._admitted(workspace):

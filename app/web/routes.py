@@ -8,7 +8,7 @@ from starlette.exceptions import HTTPException
 from starlette.responses import Response
 
 from app.github.access import Grant, Role
-from app.review import directory
+from app.review import directory, workspaces
 from app.web import sessions
 from app.web.visit import View, Visit
 
@@ -21,7 +21,8 @@ class Access(Enum):
     ANYONE = auto()
     SIGNED_IN = auto()
     MEMBER = auto()  # can read some repository of the workspace
-    READ = auto()  # these three concern the subject's repository
+    GUEST = auto()  # these four concern the subject's repository; a guest needs no role, if it is public
+    READ = auto()
     WRITE = auto()
     ADMIN = auto()
     OWNER = auto()  # of the workspace
@@ -58,7 +59,7 @@ async def enter(visit: Visit, page: Page) -> None:
     if page.access is not Access.ANYONE and not visit.session:
         raise HTTPException(401)
     if "workspace_id" in visit.request.path_params:
-        await _enter_workspace(visit)
+        await _enter_workspace(visit, page)
     await admit(visit, page.access, page.subject)
 
 
@@ -66,6 +67,11 @@ async def admit(visit: Visit, access: Access, subject: str, *, acting: bool = Fa
     if subject:
         async with visit.tx() as tx:
             repository_id = await directory.repository_of(tx, subject, visit.number(subject))
+            unlisted = None
+            if access is Access.GUEST and repository_id and repository_id not in visit.repositories:
+                unlisted = await workspaces.repository(tx, repository_id)
+        if unlisted and await visit.people.is_public(visit.user, visit.workspace, unlisted):
+            visit.repositories[unlisted.id] = unlisted
         if repository_id not in visit.repositories:
             raise HTTPException(404)
         visit.repository = visit.repositories[repository_id]
@@ -75,7 +81,7 @@ async def admit(visit: Visit, access: Access, subject: str, *, acting: bool = Fa
 
 async def _allowed(visit: Visit, access: Access, acting: bool) -> bool:
     match access:
-        case Access.ANYONE | Access.SIGNED_IN | Access.MEMBER:
+        case Access.ANYONE | Access.SIGNED_IN | Access.MEMBER | Access.GUEST:
             return True
         case Access.READ | Access.WRITE | Access.ADMIN if acting:
             return await visit.people.role(visit.user, visit.workspace, visit.repository) >= Role[access.name]
@@ -87,11 +93,14 @@ async def _allowed(visit: Visit, access: Access, acting: bool) -> bool:
             return False
 
 
-async def _enter_workspace(visit: Visit) -> None:
+async def _enter_workspace(visit: Visit, page: Page) -> None:
     async with visit.services.db.workspace(visit.number("workspace_id")) as tx:
         found, repositories = await directory.workspaces(tx), await directory.repositories(tx)
-    everything = Grant(True, {repository.id: Role.ADMIN for repository in repositories})
-    if not found or not (grant := everything if visit.console else await visit.people.grant(visit.user, found[0])):
+    if not found:
         raise HTTPException(404)
-    visit.workspace, visit.grant = found[0], grant
-    visit.repositories = {repository.id: repository for repository in repositories if repository.id in grant.roles}
+    everything = Grant(True, {repository.id: Role.ADMIN for repository in repositories})
+    grant = everything if visit.console else await visit.people.grant(visit.user, found[0])
+    if not (grant or page.access is Access.GUEST):
+        raise HTTPException(404)
+    visit.workspace, visit.member, visit.grant = found[0], bool(grant), grant or Grant(False, {})
+    visit.repositories = {each.id: each for each in repositories if each.id in visit.grant.roles}

@@ -38,6 +38,7 @@ class Visit:
     form: FormData = field(default_factory=FormData)
     errors: dict[str, str] = field(default_factory=dict)  # by field, and under "" for the form as a whole
     # Set on admission to a workspace. `repositories` holds only those that the visitor may read.
+    member: bool = False  # else a guest, who sees nothing of the workspace around the page
     workspace: Workspace = field(init=False)
     grant: Grant = field(init=False)
     repositories: dict[int, Repository] = field(init=False)

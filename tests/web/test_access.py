@@ -13,7 +13,8 @@ from tests.fakes.panel import bug
 from tests.web.conftest import address
 
 W, S = "/workspaces/{workspace_id}", "/workspaces/{workspace_id}/spaces/{space_id}"
-# The least that each page, and then each of its actions, needs. "outsider" owns another workspace.
+# The least that each page, and then each of its actions, needs. "outsider" owns another workspace, and acme/shop
+# is public.
 ORDER = [None, "outsider", "reader", "writer", "admin", "maintainer", "operator"]
 ACTING = dict.fromkeys(["review", "dispatch", "ask", "dismiss", "reopen", "pause", "resume", "cancel"], "writer")
 NEEDS = {
@@ -21,9 +22,9 @@ NEEDS = {
     W: ("reader", {}),
     f"{W}/open": ("reader", {"review": "writer"}),
     f"{W}/new-pull": ("reader", {"publish": "writer"}),
-    S: ("reader", ACTING),
-    f"{S}/review": ("reader", ACTING),
-    f"{S}/space": ("reader", ACTING),
+    S: ("outsider", ACTING),
+    f"{S}/review": ("outsider", ACTING),
+    f"{S}/space": ("outsider", ACTING),
     f"{W}/observability": ("reader", {"stop": "writer", "retry_write": "writer", "retry_job": "maintainer"}),
     f"{W}/observability/runs/{{run_id}}": ("reader", {"stop": "writer"}),
     f"{W}/insights": ("reader", {}),
@@ -81,7 +82,7 @@ async def test_every_route_admits_only_those_it_should(story, person):
     for rank, login in enumerate(ORDER):
         visitor = await person(login)
         for path, (viewer, actions) in reversed(NEEDS.items()):  # signing out comes last
-            refusal = 401 if not login else 404 if login == "outsider" else 403
+            refusal = 401 if not login else 404 if login == "outsider" != viewer else 403
             url, status = path.format(**ids), 200 if rank >= ORDER.index(viewer) else refusal
             assert (await visitor.get(url)).status_code == status, (login, path)
             if status != 200:
@@ -112,7 +113,7 @@ async def test_a_private_repository_is_in_no_list_total_or_stream(story, person)
     mine, hidden = await things(story, story.repo, "Guard the shop"), await things(story, vault, "Guard the vault")
     writer, owner = await person("writer"), await person("maintainer")
     for path, (viewer, actions) in NEEDS.items():
-        if viewer == "reader":
+        if viewer in ("reader", "outsider") and path.startswith(W):
             if path.count("{") == 1:
                 for query in ({}, {"repository": vault.id}):
                     assert "vault" not in (await writer.get(path.format(**mine), params=query)).text, path
@@ -126,6 +127,18 @@ async def test_a_private_repository_is_in_no_list_total_or_stream(story, person)
         async with visitor.stream("GET", live) as stream:
             event = await first_event(stream.aiter_lines())
         assert ("Guard the shop" in event, "vault" in event) == (True, sees)
+
+    story.github.account("passer-by")
+    guest = await person("passer-by")
+    for tab in (S, f"{S}/review", f"{S}/space"):
+        page = (await guest.get(tab.format(**mine))).text
+        assert (
+            "Guard the shop" in page and "vault" not in page and re.findall(r'"do" value="(\w+)', page) == ["sign_out"]
+        )
+        assert all(link.startswith(S.format(**mine)) for link in re.findall(r'href="(/workspaces/[^"]*)', page))
+        assert (await guest.get(tab.format(**hidden))).status_code == 404
+    story.repo.private = True  # before any webhook has said so
+    assert (await (await person("passer-by")).get(S.format(**mine))).status_code == 404
 
 
 async def first_event(lines):
@@ -147,6 +160,7 @@ async def test_access_that_github_takes_away_is_gone(story, person, monkeypatch)
     async with reader.stream("GET", f"{here}/space?live") as stream:
         assert "Guard the division" in await first_event(lines := stream.aiter_lines())
         del story.repo.access["reader"]
+        story.repo.private = True
         await pull.push({"b.py": bug("Something new")})
         async with asyncio.timeout(10):
             assert "Something new" not in "".join([line async for line in lines])

@@ -107,8 +107,10 @@ async def test_the_list_filters_and_pages_and_insights_count_outcomes(story, bas
     text = re.sub(r"<[^>]*>|\s+", " ", (await reader.get(f"{base}/insights")).text)
     assert re.search(r"Fixed before merge +100% +of 1 posted finding", text)
     assert re.search(r"qa +100% +0% +1 ", text) and re.search(r"shop +100% +0% +1 ", text)
-    earlier = await reader.get(f"{await address(story, pull)}/review", params={"round": 2})
+    earlier = await reader.get(f"{await address(story, pull)}/review", params={"round": 1})
     assert "This is an earlier round" in earlier.text and "Ruled fixed" in earlier.text
+    assert re.findall(r"Round (\d+)", earlier.text) == ["1", "2", "1"]  # though another pull request came first
+    assert re.findall(r"Round (\d+) began", await story.said(pull)) == ["1", "2"]
 
 
 async def test_spend_is_the_same_once_its_days_are_added_up(story, base):
@@ -168,6 +170,12 @@ async def test_first_run_choices_reach_the_manifest_and_a_key_stays_with_its_add
     assert (await operator.get("/setup/created", params={"code": "a", "state": "forged"})).status_code == 403
     refused = await operator.act("/setup", "app", github_url="github.com", organization="acme/shop")
     assert "starts with https://" in refused.text and 'value="acme/shop"' in refused.text
+
+    for url, do in (("/setup", "app"), ("/settings", "save")):
+        prefixed = await operator.act(url, do, github_url=github.url, public_url="https://example.com/quorum/")
+        assert prefixed.status_code == 422 and "leave out /quorum" in prefixed.text
+    await operator.act("/settings", "save", public_url="HTTPS://Quorum.Example.com:443/")
+    assert story.services.store.settings.public_url == "https://quorum.example.com"
 
     assert "is not a model name" in (await operator.act("/settings", "save", fallback_model="gpt")).text
     await operator.act("/settings", "save", transcript_days="7", model_api_key="")

@@ -30,7 +30,7 @@ async def review_tab(visit: Visit) -> View:
         case = await _case(tx, visit)
         shown = case["current"]
         chosen = visit.number("round", 0)
-        if chosen and not (shown := next((each for each in case["rounds"] if each.id == chosen), None)):
+        if chosen and not (shown := next((each for each in case["rounds"] if each.ordinal == chosen), None)):
             raise HTTPException(404)
         ledger, ground = (
             (await rounds.ledger(tx, shown.id), await rounds.ground(tx, shown.id)) if shown else (None, None)
@@ -103,6 +103,7 @@ async def _case(tx: Tx, visit: Visit) -> dict[str, Any]:
         "current": history[0] if history and history[0].is_at(space) else None,
         "nodes": await nodes.of(tx, space.id),
         "runs": await activity.runs_in(tx, space.id),
+        "reader": visit.may("read", space.repository_id),  # else a guest, and transcripts hold lessons and instructions
         "writer": visit.may("write", space.repository_id) and space.workspace_id != LOCAL,
     }
 
@@ -119,7 +120,7 @@ HANDLERS: dict[str, Handler] = {
 HANDLERS |= {act.__name__: _plain(act) for act in (actions.pause, actions.resume, actions.cancel)}
 ACTIONS = {name: Action(run, Access.WRITE) for name, run in HANDLERS.items()}
 PAGES = [
-    Page(PATH, overview, Access.READ, "space_id", ACTIONS, TOPICS),
-    Page(f"{PATH}/review", review_tab, Access.READ, "space_id", ACTIONS, TOPICS),
-    Page(f"{PATH}/space", space_tab, Access.READ, "space_id", ACTIONS, TOPICS),
+    Page(PATH, overview, Access.GUEST, "space_id", ACTIONS, TOPICS),
+    Page(f"{PATH}/review", review_tab, Access.GUEST, "space_id", ACTIONS, TOPICS),
+    Page(f"{PATH}/space", space_tab, Access.GUEST, "space_id", ACTIONS, TOPICS),
 ]
