@@ -50,7 +50,7 @@ def fill(git_dir: Path, files: int) -> str:
 
 def change(files: int, lines: int, name: object) -> dict[str, str]:
     """Adds that many lines to a repository of that many files. The scripted panel finds a fault in one of them."""
-    chance, edited = random.Random(f"{SEED} change {name}"), {}
+    chance, edited = random.Random(f"{SEED} change {name}"), dict[str, str]()
     for number in chance.sample(range(files), lines // LINES_IN_EACH):
         called = re.findall(r"(?m)^def (\w+)", source(chance.randrange(files))) or ["len"]
         body = [

@@ -52,7 +52,8 @@ async def tools(stage: Stage, repo: Repository, files: int) -> dict[str, float]:
         if request.turn < len(CALLS):
             return Reply([list(CALLS.values())[request.turn]])
         request.turn = 0
-        return panel(request)
+        final: Reply = panel(request)
+        return final
 
     async def review(head: str) -> None:
         began = time.perf_counter()

@@ -62,7 +62,7 @@ class Stage:
     replicas: list[Replica] = field(default_factory=list)
 
     async def repository(self, files: int = USUAL_FILES) -> Repository:
-        repo = self.story.github.repository(f"acme/files-{files}")
+        repo: Repository = self.story.github.repository(f"acme/files-{files}")
         repo.set_branch("main", await asyncio.to_thread(corpus.fill, repo.history.path, files))
         return repo
 
@@ -79,7 +79,11 @@ class Stage:
             self.replicas = [other for other in self.replicas if other.process is not process]
             with contextlib.suppress(ProcessLookupError):
                 process.terminate()
-            await process.wait()
+            try:
+                await asyncio.wait_for(process.wait(), 60)
+            except TimeoutError:
+                process.kill()
+                raise
 
     def send_to(self, replica: Replica) -> None:
         self.story.github.webhook_url = f"{replica.url}/webhooks/github"

@@ -16,7 +16,7 @@ async def load(stage: Stage, body: bytes, count: int, rate: float) -> dict[str, 
     stored = "SELECT count(*) FROM receipts WHERE kind = 'delivery'"
     before, url = await stage.sql.fetchval(stored), stage.story.github.webhook_url
     sender = await asyncio.create_subprocess_exec(
-        sys.executable, "-m", "bench.load", url, str(count), str(rate), stdin=-1, stdout=-1
+        sys.executable, "-m", "bench.load", str(url), str(count), str(rate), stdin=-1, stdout=-1
     )
     result: dict[str, Any] = json.loads((await sender.communicate(body))[0])
     assert await stage.sql.fetchval(stored) - before >= count
