@@ -1,10 +1,12 @@
 """A local review's result, for a person or a program."""
 
+import io
 import json
+import re
 import sys
+import textwrap
 
 from rich.console import Console
-from rich.padding import Padding
 from rich.text import Text
 
 from app.review.nodes import Place
@@ -31,15 +33,17 @@ def exit_status(report: Report) -> int:
 def show(report: Report, *, as_json: bool) -> None:
     if as_json:
         return print(json.dumps(report.facts(), indent=2))
-    console = Console()
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    console = Console(soft_wrap=True)  # so that code and paths can be copied and searched for
 
     def say(text: str, style: str = "", indent: int = 0) -> None:
-        console.print(Padding(Text(plain(text), style), (0, 0, 0, indent), expand=False))
+        console.print(Text(textwrap.indent(plain(text), " " * indent), style))
 
     for node in report.open:
         console.print()
         say(f"{node.id} {node.priority} {node.title}", f"bold {COLOURS[node.priority]}")
-        say(_where(node.place), "underline", 2)
+        say(_where(node.place) + (" (at the base)" if node.side == "base" else ""), "bold", 2)
         say("\n".join(node.place.code.split("\n")[:SHOWN_LINES]), "dim", 4)
         say(node.body, indent=2)
         if node.evidence:
@@ -49,10 +53,15 @@ def show(report: Report, *, as_json: bool) -> None:
             say(node.suggestion, "green", 4)
     console.print()
     if notes := phrase("check.j2", "terminal_notes", report=report):
-        say(notes + "\n")
-    say(report.headline, f"bold {VERDICT_COLOURS.get(report.round.verdict or '', 'magenta')}")
+        say(_for_here(notes) + "\n")
+    say(_for_here(report.headline), f"bold {VERDICT_COLOURS.get(report.round.verdict or '', 'magenta')}")
     return say(phrase("check.j2", "bill", report=report), "dim")
 
 
 def _where(place: Place) -> str:
     return f"{place.path}:{place.start}"
+
+
+def _for_here(text: str) -> str:
+    """A cure is worded for a pull request."""
+    return re.sub("([Cc])omment /quorum review", lambda found: f"{'R' if found[1] == 'C' else 'r'}un again", text)

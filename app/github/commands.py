@@ -15,7 +15,7 @@ from app.github.markers import node_of
 from app.github.services import Services
 from app.review import actions, agents, lessons, nodes, posts, questions, settings, spaces
 from app.review.ground import Ground
-from app.review.provision import provision
+from app.review.provision import rules
 from app.review.questions import Asked
 from app.review.rounds import Request
 from app.review.settings import Limits
@@ -72,7 +72,10 @@ async def obey(services: Services, job: Obey) -> None:
         return
     if given is None and not writer and job.author != space.author:
         return
-    ground = (await provision(services.reviews, space, Request()))[0] if writer and command.verb == "config" else None
+    try:
+        ground = await rules(services.reviews, space, Request()) if writer and command.verb == "config" else None
+    except Refused as refusal:
+        ground, command = None, replace(command, problem=str(refusal))
     async with services.db.workspace(space.workspace_id) as tx:
         space = await spaces.locked(tx, space.id)
         if not await first_time(tx, "comment", job.comment):
@@ -146,8 +149,9 @@ async def _carry_out(
         case "dismiss" | "reopen", None:
             return say("needs_node", verb=command.verb)
         case "dismiss", int(node):
-            if lesson := await actions.dismiss(tx, space.id, actor, node, text):
-                return None if (await nodes.get(tx, space.id, node)).threaded else say("remembered", lesson=lesson)
+            lesson = await actions.dismiss(tx, space.id, actor, node, text)
+            if not (await nodes.get(tx, space.id, node)).threaded:
+                return say("dismissed", node=node, lesson=lesson)
         case "reopen", int(node):
             await actions.reopen(tx, space.id, actor, node)
         case "override", _:

@@ -130,8 +130,9 @@ async def resume(tx: Tx, space_id: int, actor: str) -> None:
     await spaces.set_paused(tx, space.id, None)
     await spaces.say(tx, space.id, to_space("acted", actor=actor, did="resumed reviews"))
     round = await rounds.current(tx, space)
-    if not space.draft and (round is None or round.gaps):
-        await lifecycle.announce(tx, await spaces.get(tx, space.id), _events(space), Request())
+    if round.gaps if round else not space.draft:
+        request = Request(by=round.request.by if round else None)
+        await lifecycle.announce(tx, await spaces.get(tx, space.id), _events(space), request)
 
 
 async def cancel(tx: Tx, space_id: int, actor: str) -> None:

@@ -3,6 +3,7 @@
 import asyncio
 import textwrap
 from collections.abc import Sequence
+from contextlib import suppress
 from difflib import get_close_matches
 from pathlib import PurePosixPath
 
@@ -10,11 +11,13 @@ from app.engine.tools import ToolError
 from app.review.nodes import Place, ReviewNode
 from app.review.safe_text import plain
 from app.review.wording import to_model
+from app.source import shifts
 from app.source.change import Change
 from app.source.checks import parses
 from app.source.git import SourceError
 from app.source.quotes import locate
 from app.source.secrets import MASK
+from app.source.shifts import Shift
 from app.source.snapshot import Snapshot
 
 COMPARED_LINES = 5000
@@ -45,7 +48,8 @@ async def find(change: Change, path: str, quote: str, side: str | None, hint: in
         except ToolError as error:
             faults.append(error)
             continue
-        if lines := await asyncio.to_thread(locate, text, quote, hint, _changed(change, name, tried)):
+        lines = await asyncio.to_thread(locate, text, quote, hint, _changed(change, name, tried))
+        if lines := lines or (None if text.strip() else (1, 1)):  # an empty file has nothing to quote
             return _place(name, change.head if tried == "head" else change.base, text, *lines), tried, text
         near = await asyncio.to_thread(_nearest, quote, text.split("\n")[:COMPARED_LINES], 0.6)
         faults.insert(0, ToolError(to_model("no_quote", path=name, near=near)))
@@ -75,16 +79,34 @@ def fitted(suggestion: str, quote: str, place: Place, text: str) -> str | None:
 async def follow(change: Change, nodes: Sequence[ReviewNode]) -> dict[int, Place]:
     """Where each finding's code is now, through shifts, renames and edits. One whose code is gone is left out."""
     places = {}
-    for side, sha in ("head", change.head), ("base", change.base):
-        if moving := [node for node in nodes if node.side == side and node.place.sha != sha]:
-            snapshot = Snapshot(change.git_dir, sha)
-            texts = await snapshot.read_many({node.place.path for node in moving})
-            texts |= await snapshot.read_many({p for node in moving for p in _successors(change, node, texts)})
-            for node in moving:
-                homes = [path for path in (node.place.path, *_successors(change, node, {})) if path in texts]
-                if place := await asyncio.to_thread(_follow, change, node, sha, {path: texts[path] for path in homes}):
-                    places[node.number] = place
+    for side, was in {(node.side, node.place.sha) for node in nodes}:
+        if was == (sha := change.head if side == "head" else change.base):
+            continue
+        moving = [node for node in nodes if (node.side, node.place.sha) == (side, was)]
+        texts = await _texts(Snapshot(change.git_dir, sha), {node.place.path for node in moving})
+        homes = {node.number: _successors(change, node, texts) or [node.place.path] for node in moving}
+        texts |= await Snapshot(change.git_dir, sha).read_many(set().union(*homes.values()) - texts.keys())
+        moves = {(node.place.path, path) for node in moving for path in homes[node.number] if path in texts}
+        shifted = {}
+        with suppress(SourceError):  # this replica may not have the earlier commit
+            shifted = await shifts.between(change.git_dir, was, sha, moves)
+        for node in moving:
+            for path in (path for path in homes[node.number] if path in texts):
+                shift, changed = shifted.get((node.place.path, path)), _changed(change, path, side)
+                if lines := await asyncio.to_thread(_follow, node.place, texts[path], shift, changed):
+                    places[node.number] = _place(path, sha, texts[path], *lines)
+                    break
     return places
+
+
+async def _texts(snapshot: Snapshot, paths: set[str]) -> dict[str, str]:
+    """Links and submodules too, which are not read in bulk."""
+    texts = await snapshot.read_many(paths)
+    for path in paths - texts.keys():
+        with suppress(SourceError):
+            if (text := await snapshot.read(path)) is not None:
+                texts[path] = text
+    return texts
 
 
 def _successors(change: Change, node: ReviewNode, present: dict[str, str]) -> list[str]:
@@ -96,19 +118,20 @@ def _successors(change: Change, node: ReviewNode, present: dict[str, str]) -> li
     return renamed or list(dict.fromkeys(hunk.path for hunk in change.hunks if line in hunk.added_text))[:5]
 
 
-def _follow(change: Change, node: ReviewNode, sha: str, texts: dict[str, str]) -> Place | None:
-    old = node.place
-    for path, text in texts.items():
-        changed, lines = _changed(change, path, node.side), text.split("\n")
-        # Lines shift between pushes, so a repeat among the changed lines beats one nearer to the old number.
-        only_changed = {number for start, end in changed for number in range(start, end + 1)}
-        masked = "\n".join(line if number in only_changed else "" for number, line in enumerate(lines, 1))
-        if found := locate(masked, old.code, old.start) or locate(text, old.code, old.start):
-            return _place(path, sha, text, *found)
-        if edited := _nearest(old.code, masked.split("\n"), 0.7):
-            start, _ = locate(masked, edited, old.start) or (old.start, 0)
-            return _place(path, sha, text, start, start)
-    return None
+def _follow(old: Place, text: str, shift: Shift | None, changed: list[tuple[int, int]]) -> tuple[int, int] | None:
+    """Its own lines and those written since can hold the code. An identical line that was there before cannot."""
+    if shift:
+        hint = shift.moved(old.start)
+        kept = [shift.moved(line) for line in range(old.start, old.end + 1) if line not in shift.removed]
+        if kept == list(range(hint, hint + old.end - old.start + 1)):
+            return kept[0], kept[-1]
+        likely = shift.added.union(kept)
+    else:
+        hint, likely = old.start, {number for start, end in changed for number in range(start, end + 1)}
+    lines = [line if number in likely else "" for number, line in enumerate(text.split("\n"), 1)]
+    if found := locate("\n".join(lines), old.code, hint) or (None if shift else locate(text, old.code, hint)):
+        return found
+    return locate("\n".join(lines), edited, hint) if (edited := _nearest(old.code, lines, 0.7)) else None
 
 
 def _place(path: str, sha: str, text: str, start: int, end: int) -> Place:

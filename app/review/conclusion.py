@@ -6,7 +6,7 @@ from app.pipelines import runs
 from app.pipelines.graph import Publish
 from app.pipelines.runs import Run, RunEnded
 from app.review import lead, lifecycle, nodes, posts, readings, rounds, seats, spaces
-from app.review.ground import LOWEST_INLINE, Duty, Ground, Ledger
+from app.review.ground import Duty, Ground, Ledger
 from app.review.nodes import ReviewNode
 from app.review.posts import Placed
 from app.review.preparation import Prepared, RoundOverdue, admit
@@ -76,8 +76,7 @@ async def _conclude(reviews: Reviews, job: RunEnded) -> None:
         await rounds.end(tx, round.id, "concluded", gaps=gaps)
         if ground and change and published:
             await _post(tx, space, round.id, ground, change, known)
-        here = (node for node in known if node.status == "open" and node.place.sha == round.head_sha)
-        await lifecycle.judge(tx, space, annotate=[node for node in here if not node.threaded])
+        await lifecycle.judge(tx, space)
 
 
 async def _all_ended(tx: Tx, round_id: int) -> list[Run]:
@@ -145,7 +144,7 @@ def place(new: Sequence[ReviewNode], ground: Ground, change: Change) -> list[Pla
     """The findings that the review speaks of, the weightiest first. Those below the level are only in the check."""
     placed, room = [], MAX_INLINE
     for node in sorted(new, key=lambda node: (node.priority, -len(node.agents), -node.confidence, node.number)):
-        if node.priority <= LOWEST_INLINE[ground.level(node.place.path)]:
+        if not ground.is_minor(node):
             at, current = node.place, node.place.sha in (change.head, change.base)
             lines = change.commentable(at.path, node.side, at.start, at.end) if room and current else None
             room -= lines is not None

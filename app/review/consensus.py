@@ -17,8 +17,9 @@ def same_code(a: ReviewNode, b: ReviewNode) -> bool:
 
 
 def same_fault(a: ReviewNode, b: ReviewNode) -> bool:
-    first, second = _words(a.title), _words(b.title)
-    return same_code(a, b) and len(first & second) >= SAME_TITLE * len(first | second)
+    """One title may add to the other. If a word is exchanged, as width for height, the lead has to say."""
+    fewer, more = sorted((_words(a.title), _words(b.title)), key=len)
+    return same_code(a, b) and fewer <= more and len(fewer) >= SAME_TITLE * len(more)
 
 
 def already_reported(report: ReviewNode, nodes: Sequence[ReviewNode]) -> ReviewNode | None:
@@ -26,14 +27,14 @@ def already_reported(report: ReviewNode, nodes: Sequence[ReviewNode]) -> ReviewN
     for node in nodes:
         if same_fault(report, node):
             first = original(node, nodes)
-            if first.status in ("proposed", "open") or _answered(first) or first.round_id == report.round_id:
+            if first.status in ("proposed", "open") or first.answered or first.round_id == report.round_id:
                 return first
     return None
 
 
 def said_before(report: ReviewNode, nodes: Sequence[ReviewNode]) -> ReviewNode | None:
     """A finding that people have seen on this very code, which has not changed since."""
-    seen = (node for node in nodes if (node.status == "open" and node.posted_in) or _answered(node))
+    seen = (node for node in nodes if (node.status == "open" and node.posted_in) or node.answered)
     return next(
         (n for n in seen if n.number != report.number and same_code(report, n) and n.quote == n.place.code), None
     )
@@ -54,10 +55,6 @@ def absorb(node: ReviewNode, report: ReviewNode) -> None:
         node.evidence = node.evidence or report.evidence
         if node.suggestion is None and node.place == report.place:
             node.suggestion = report.suggestion
-
-
-def _answered(node: ReviewNode) -> bool:
-    return node.settled_by_people or (node.status == "dismissed" and node.posted_in is not None)
 
 
 def _words(title: str) -> set[str]:

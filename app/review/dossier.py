@@ -25,7 +25,7 @@ async def build(
     paths = {hunk.path for hunk in hunks}
     diff = await asyncio.to_thread(render, change, present)
     whole = len(present) == len(change.hunks) and all(file.hunks for file in change.files)
-    standing = (node for node in nodes if node.status in ("proposed", "open") or node.settled_by_people)
+    standing = (node for node in nodes if node.status in ("proposed", "open") or node.answered)
     return to_model(
         "dossier",
         ground=ground,

@@ -8,6 +8,7 @@ from pydantic import BaseModel
 
 from app.engine.prompt import Layers
 from app.review.agents import Agent
+from app.review.nodes import ReviewNode
 from app.review.repository_file import Fault
 from app.review.settings import ReviewSettings
 from app.source import globs
@@ -42,6 +43,10 @@ class Ground(BaseModel):
     def level(self, path: str) -> str:
         by_path = reversed(self.settings.path_levels.items())
         return next((level for glob, level in by_path if globs.matches(path, [glob])), self.settings.level)
+
+    def is_minor(self, node: ReviewNode) -> bool:
+        """Below its file's level, and so shown only in the check."""
+        return node.priority > LOWEST_INLINE[self.level(node.place.path)]
 
     def agent(self, name: str) -> Agent | None:
         return next((agent for agent in self.agents if agent.name == name), None)

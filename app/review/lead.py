@@ -58,7 +58,7 @@ def _due(at: Prepared, seated: Sequence[Seat], known: Sequence[ReviewNode]) -> t
         node
         for node in known
         if node.number in heard - reheard and node.status == "dismissed" and node.priority <= "p1"
-        if not node.settled_by_people and not node.posted_in and at.ground.level(node.place.path) == "thorough"
+        if not node.answered and at.ground.level(node.place.path) == "thorough"
     ], True
 
 
@@ -88,7 +88,7 @@ def _assignment(
         node
         for node in known
         if node.number not in numbers and node.number < max(numbers)
-        if node.status in ("proposed", "open") or node.settled_by_people
+        if node.status in ("proposed", "open") or node.answered
     ]
     twins = {n.id: twin.id for n in docket if n.status != "open" and (twin := consensus.said_before(n, known))}
     nearest = sorted(others, key=lambda node: node.place.path not in paths)[:OTHERS_SHOWN]

@@ -38,9 +38,11 @@ async def notice(tx: Tx, pull: ReviewSpaceAssociation, ticket: int, *, quietly: 
     elif space.draft:
         if space.announced not in (None, signature(space)):
             await spaces.set_announced(tx, space.id, "")
-    elif not quietly:
+    else:
         unreviewed = last is None or not last.is_at(space) or last.status == "skipped"
-        if space.announced != signature(space) or (before.labels != space.labels and unreviewed):
+        if relabelled := bool(space.announced) and before.labels != space.labels and unreviewed:
+            await spaces.set_announced(tx, space.id, "")  # so that it stays due after a quiet reading
+        if not quietly and (relabelled or space.announced != signature(space)):
             first = "PullRequestPublished" if space.published else "ExternalPrDetected"
             await announce(tx, space, [first if space.announced is None else "PullRequestUpdated"], Request())
     return space
@@ -104,15 +106,17 @@ async def halt(tx: Tx, space: Space, round_id: int, cause: str) -> None:
     await judge(tx, space)
 
 
-async def judge(tx: Tx, space: Space, annotate: list[nodes.ReviewNode] | None = None) -> None:
+async def judge(tx: Tx, space: Space) -> None:
     """Brings the head's verdict in line with its findings. An open round will do that when it concludes."""
     if (round := await rounds.current(tx, space)) is None or round.status != "concluded":
         return
     ground, fingerprint = await rounds.ground(tx, round.id), await rounds.fingerprint(tx, space.id)
     gate = ground.values["gate"] if ground else "block"
-    verdict = decide(await nodes.of(tx, space.id), round.gaps, fingerprint, gate, round.override)
+    known, annotate = await nodes.of(tx, space.id), []
+    verdict = decide(known, round.gaps, fingerprint, gate, round.override)
     await rounds.set_verdict(tx, round.id, verdict.name, verdict.conclusion)
     if round.verdict is None:
+        annotate = [n for n in known if n.status == "open" and n.place.sha == round.head_sha and not n.threaded]
         round_log.ended(space, round, verdict.name, " ".join(gap.cause for gap in round.gaps))
         await spaces.say(tx, space.id, to_space("concluded", round=round, verdict=verdict))
     await posts.show_check(tx, space, round, annotate)

@@ -65,6 +65,15 @@ class ReviewNode(BaseModel):
     def settled_by_people(self) -> bool:
         return self.status == "dismissed" and self.ruling is not None and self.ruling.round_id is None
 
+    @property
+    def answered(self) -> bool:
+        """Dismissed by a person, or withdrawn after people had seen it."""
+        return self.settled_by_people or (self.status == "dismissed" and self.posted_in is not None)
+
+    @property
+    def reopened(self) -> bool:
+        return self.status == "open" and self.ruling is not None and self.ruling.round_id is None
+
     def awaits_ruling(self, fingerprint: str) -> bool:
         return self.status == "proposed" or (self.status == "open" and self.judged != fingerprint)
 

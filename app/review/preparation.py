@@ -81,27 +81,33 @@ async def prepared(reviews: Reviews, workspace_id: int, round_id: int) -> Prepar
 
 async def _prepare(reviews: Reviews, space: Space, round: Round) -> None:
     ground, change = await provision(reviews, space, round.request)
-    if not round.request.by and (reason := left_out(ground.settings, space)):
+    async with reviews.db.workspace(space.workspace_id) as tx:
+        earlier = [node for node in await nodes.of(tx, space.id) if node.status != "fixed"]
+    # A skipped check passes, which would let a push or a label clear a serious finding.
+    serious = any(node.status == "open" and node.priority <= "p1" for node in earlier)
+    if not (round.request.by or serious) and (reason := left_out(ground.settings, space)):
         async with reviews.db.workspace(space.workspace_id) as tx:
             await spaces.locked(tx, space.id)
             if not (await rounds.get(tx, round.id)).request.by:
                 return await lifecycle.call_off(tx, space, round.id, reason, "skipped")
-    async with reviews.db.workspace(space.workspace_id) as tx:
-        earlier = [node for node in await nodes.of(tx, space.id) if node.status != "fixed"]
     ledger, places = await asyncio.gather(_ledger(ground, change), anchors.follow(change, earlier))
     certain = await findings.from_alerts(change, round, [alert for alert in ledger.alerts if alert.certain])
     async with reviews.db.workspace(space.workspace_id) as tx:
         await spaces.locked(tx, space.id)
         if not (await rounds.get(tx, round.id)).open or await rounds.ledger(tx, round.id):
             return None
-        new = await readings.replace(tx, space.id, change.hunks, afresh=round.request.full)
+        new = await readings.replace(tx, space.id, change.hunks, afresh=round.request.full or not change.files)
         ledger.unread = sum(not reading.read_by for reading in await readings.of(tx, space.id))
+        left = await rounds.commits(tx, space.id) - {change.head, change.base}
         await rounds.set_ground(tx, round.id, ground, ledger)
-        moved = [node for node in await nodes.of(tx, space.id) if node.number in places]
-        for node in moved:
-            node.place = places[node.number]
-            node.suggestion = node.suggestion if node.place.code == node.quote else None
-        await nodes.save(tx, *moved)
+        known = [node for node in await nodes.of(tx, space.id) if node.status == "open" or node.number in places]
+        for node in known:
+            place = places.get(node.number, node.place)
+            # The base branch can mend a fault while the diff stays the same.
+            if round.request.full or place.sha in left or place.code != node.place.code:
+                node.judged = ""
+            node.place, node.suggestion = place, node.suggestion if place.code == node.quote else None
+        await nodes.save(tx, *known)
         edited = {hunk.path for hunk in change.hunks if hunk.key in new}
         await findings.record(tx, [node for node in certain if node.place.path in edited][:MAX_FROM_CHECKS])
         if ledger.unmatched:

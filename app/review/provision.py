@@ -29,18 +29,18 @@ GUIDELINE_CHARACTERS = 12_000  # for each file
 HIDDEN = re.compile(r"<!--.*?(?:-->|\Z)", re.DOTALL)
 
 
-async def provision(reviews: Reviews, space: Space, request: Request) -> tuple[Ground, Change]:
+async def rules(reviews: Reviews, space: Space, request: Request) -> Ground:
+    """The part of the ground that does not depend on the diff."""
     bases = await reviews.host.provision(space, space.base_ref, space.head_sha)
     tip = Snapshot(reviews.cache.path(space.cache_key), bases.tip)
-    file, _ = await asyncio.gather(
-        read_repository_file(tip), reviews.cache.pin(space.cache_key, str(space.id), [space.head_sha, *bases])
-    )
+    kept = [space.head_sha, *bases] if space.state == "open" else []
+    file, _ = await asyncio.gather(read_repository_file(tip), reviews.cache.pin(space.cache_key, str(space.id), kept))
     async with reviews.db.workspace(space.workspace_id) as tx:
         stored = await settings.stored_layers(tx, reviews.store.vault, space.repository_id)
-        roster, taught = await agents.every(tx), await lessons.of(tx, space.repository_id)
+        roster = await agents.every(tx)
     asked: dict[str, object] = {"level": request.level, "path_levels": {}} if request.level else {}
     resolved = layers.resolve(ReviewSettings, {**stored, repository_file.PATH: file.values, "command": asked})
-    ground = Ground(
+    return Ground(
         head=space.head_sha,
         merge_base=bases.merge_base,
         tip=bases.tip,
@@ -50,17 +50,23 @@ async def provision(reviews: Reviews, space: Space, request: Request) -> tuple[G
         agents=roster,
         description=_description(space),
     )
+
+
+async def provision(reviews: Reviews, space: Space, request: Request) -> tuple[Ground, Change]:
+    ground = await rules(reviews, space, request)
     change = await reviews.change(space, ground)
+    async with reviews.db.workspace(space.workspace_id) as tx:
+        taught = await lessons.of(tx, space.repository_id)
     paths = [file.path for file in change.files if file.hunks]
-    ground.guidelines = await _guidelines(tip, paths)
+    ground.guidelines = await _guidelines(Snapshot(change.git_dir, ground.tip), paths)
     relevant = lessons.relevant(taught, paths)
     ground.lessons = {lesson.id: lesson.about for lesson in relevant}
     by_path = ground.settings.path_instructions.items()
     ground.layers = Layers(
         identity=to_model("identity"),
         tenant=to_model("tenant", settings=ground.settings),
-        persona=to_model("persona", agents=roster),
-        skills=to_model("skills", agents=roster),
+        persona=to_model("persona", agents=ground.agents),
+        skills=to_model("skills", agents=ground.agents),
         onboarding="" if taught or ground.guidelines else to_model("onboarding"),
         memory=to_model(
             "memory", lessons=relevant, by_path={g: t for g, t in by_path if any(globs.matches(p, [g]) for p in paths)}

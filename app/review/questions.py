@@ -107,7 +107,7 @@ async def _deliver(tx: Tx, question: Question) -> None:
     if await tx.fetchval(
         "UPDATE questions SET answered = true WHERE id = $1 AND NOT answered RETURNING true", question.id
     ):
-        text = mask(log.output["summary"]) if log.output else to_space("no_answer", cause=log.detail)
+        text = mask((log.output or {}).get("summary", "")).strip() or to_space("no_answer", cause=log.detail)
         await spaces.say(tx, space.id, text, author=log.agent, node=question.asked.node)
         if question.asked.on_github:
             body = phrase("comments.j2", "answer", asked=question.asked, text=text)

@@ -9,7 +9,7 @@ from urllib.parse import quote
 from app.engine import runs
 from app.engine.runs import Spend
 from app.review import nodes, rounds, safe_text, seats, spaces
-from app.review.ground import LOWEST_INLINE, Ground, Ledger
+from app.review.ground import Ground, Ledger
 from app.review.nodes import Place, ReviewNode
 from app.review.posts import Placed
 from app.review.rounds import Round
@@ -67,12 +67,11 @@ class Report:
 
     @property
     def minor(self) -> list[ReviewNode]:
-        ground = self.ground
-        return [node for node in self.open if ground and node.priority > LOWEST_INLINE[ground.level(node.place.path)]]
+        return [node for node in self.open if self.ground and self.ground.is_minor(node)]
 
     @property
     def new(self) -> list[ReviewNode]:
-        return [node for node in self.open if node.posted_in == self.round.id]
+        return [node for node in self.open if node.posted_in in (None, self.round.id)]
 
     @property
     def fixed(self) -> list[ReviewNode]:

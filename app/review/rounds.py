@@ -110,14 +110,14 @@ async def create(tx: Tx, space: Space, request: Request) -> Round:
 async def admit(tx: Tx, at_once: int) -> list[Round]:
     """In system mode. Rounds that someone asked for go first, then those of the workspace with the fewest running.
 
-    A workspace with none running has one let in over the limit, since those that fill it may be stuck at a rate limit.
+    Each workspace can run one of either sort over the limit, since those that fill it may be stuck at a rate limit.
     """
     await lock(tx, "admission")
     rows = await tx.fetch(
         f"""WITH open AS (
                 SELECT id, status, request ->> 'by' IS NULL AS unasked,
                        row_number() OVER (
-                           PARTITION BY workspace_id ORDER BY status = 'queued', request ->> 'by' IS NULL, id) AS turn
+                           PARTITION BY workspace_id, request ->> 'by' IS NULL ORDER BY status = 'queued', id) AS turn
                 FROM rounds WHERE ended_at IS NULL AND workspace_id <> {LOCAL})
             UPDATE rounds SET status = 'running', started_at = now() WHERE status = 'queued' AND id IN (
                 SELECT id FROM open WHERE turn = 1 UNION (
@@ -143,6 +143,13 @@ async def fingerprint(tx: Tx, space_id: int) -> str:
     """Of the change as it was last laid out."""
     query = "SELECT ledger ->> 'fingerprint' FROM rounds WHERE space_id = $1 AND ledger IS NOT NULL ORDER BY id DESC"
     return str(await tx.fetchval(f"{query} LIMIT 1", space_id) or "")
+
+
+async def commits(tx: Tx, space_id: int) -> set[str]:
+    """The head and merge base of the change as it was last laid out."""
+    query = "SELECT ground ->> 'head', ground ->> 'merge_base' FROM rounds WHERE space_id = $1 AND ledger IS NOT NULL"
+    row = await tx.fetchrow(f"{query} ORDER BY id DESC LIMIT 1", space_id)
+    return set(row.values()) if row else set()
 
 
 async def set_ground(tx: Tx, round_id: int, ground: Ground, ledger: Ledger) -> None:

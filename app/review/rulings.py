@@ -44,7 +44,7 @@ def number_of(node_id: str) -> int:
 async def settle(tx: Tx, space: Space, node: ReviewNode, status: Status, ruling: Ruling, fingerprint: str) -> None:
     """Under the space's lock. A thread that people have seen is told when its finding is closed or comes back."""
     changed = status != node.status
-    if changed or node.ruling is None or node.posted_in is None:
+    if changed or node.ruling is None or (node.posted_in is None and not node.reopened):
         node.ruling = ruling
     node.status, node.judged = status, fingerprint
     await nodes.save(tx, node)
@@ -64,22 +64,45 @@ async def by_lead(
     known = await nodes.around(tx, node, named)
     if node.settled_by_people:
         return f"A maintainer has dismissed {node.id} meanwhile."
-    if status == "duplicate":
+    if status == "dismissed" and node.reopened:
+        status = "open"  # a maintainer's word stands until the fault is fixed
+    elif status == "fixed" and node.round_id == ruling.round_id:
+        status = "dismissed"  # nothing has changed since it was found, and a dismissal may get a second opinion
+    elif status == "duplicate":
         original = _original(node, named, known)
     elif status == "open" and node.status == "proposed" and not decision.distinct:
         original = consensus.said_before(node, known)
     if node.posted_in is None:
         node.priority, node.body = decision.priority or node.priority, mask(decision.body or "").strip() or node.body
+    elif decision.priority and status == "open":
+        _escalate(node, decision.priority, ground)
     if original:
         status, ruling.duplicate_of = "duplicate", original.number
         consensus.absorb(original, node)
-        original.priority = min(original.priority, node.priority)
+        _escalate(original, node.priority, ground)
         await nodes.save(tx, original)
     cited = {int(lesson) for lesson in re.findall(r"\bL(\d{1,18})\b", ruling.reason)} & ground.lessons.keys()
     if status == "dismissed" and node.status != status and cited:
         await spaces.say(tx, space.id, to_space("held_back", node=node, lesson=min(cited)), node=node.number)
+    if node.status == "open" and status in ("fixed", "dismissed"):
+        await _part_from_duplicates(tx, node, ruling.round_id)
     await settle(tx, space, node, status, ruling, fingerprint)
     return f"{node.id} is {f'a duplicate of {original.id}' if original else status}."
+
+
+def _escalate(node: ReviewNode, priority: Priority, ground: Ground) -> None:
+    """What people have seen can only become graver. If it was only folded in the check, it is now due a comment."""
+    if priority < node.priority:
+        if node.status == "open" and not node.threaded and ground.is_minor(node):
+            node.posted_in = None
+        node.priority = priority
+
+
+async def _part_from_duplicates(tx: Tx, node: ReviewNode, round_id: int | None) -> None:
+    """What was found at this head cannot go away with an older finding, so it needs a ruling of its own."""
+    for other in await nodes.of(tx, node.space_id):
+        if other.round_id == round_id and other.ruling and other.ruling.duplicate_of == node.number:
+            await nodes.save(tx, other.model_copy(update={"status": "proposed", "ruling": None}))
 
 
 def _original(node: ReviewNode, named: Sequence[int], known: Sequence[ReviewNode]) -> ReviewNode:

@@ -69,6 +69,11 @@ def test_only_a_near_same_title_is_the_same_fault(title, same):
     assert consensus.same_fault(node("Close the file on errors"), node(title)) == same
 
 
+def test_long_titles_that_differ_in_one_word_are_left_to_the_lead():
+    width, height = (node(f"Check {name} for null before the call to resize") for name in ("width", "height"))
+    assert not consensus.same_fault(width, height)
+
+
 def lesson(number, text, paths):
     fields = {"repository_id": 1, "author": "a", "pr_number": 1, "node": None, "about": "", "created_at": 0}
     return Lesson(id=number, text=text, paths=paths, **fields)

@@ -3,6 +3,7 @@
 import asyncio
 
 import pytest
+from starlette.responses import JSONResponse
 
 from tests.fakes.model import Reply, submit
 from tests.fakes.panel import bug, panel, rule, scripted
@@ -156,3 +157,40 @@ async def test_a_draft_from_a_deleted_fork_is_reviewed_when_asked(story):
     await pull.delete_fork()
     await story.after(pull.comment("writer", "/quorum review light"))
     assert (pull.conclusion, story.seats) == ("failure", ["engineer", "lead"])
+
+
+async def test_a_paused_review_of_a_draft_shows_what_it_found_and_resumes(story):
+    pull = await story.reviewed({"a.py": bug()}, draft=True)
+    story.model.answer = scripted(
+        lead=lambda r: Reply([submit()], hold=asyncio.Event()) if r.turn else Reply([rule("F1")])
+    )
+    await pull.comment("writer", "/review")
+    await until(lambda: story.seats.count("lead") == 2)
+    await story.after(pull.comment("writer", "/quorum pause"))
+    assert "comment `/quorum resume` to go on" in pull.page and "1 new, 0 fixed, 0 still open." in pull.page
+    assert [note["message"] for note in pull.check["annotations"]] == [
+        "With an empty cart this raises ZeroDivisionError."
+    ]
+    await story.after(pull.comment("writer", "/quorum resume"))
+    assert (story.seats, len(pull.inline)) == ([], 1)
+
+
+async def test_commands_are_answered_when_the_change_cannot_be_read_or_the_model_says_nothing(
+    story, pull, say, monkeypatch
+):
+    story.model.answer = lambda _: Reply([submit(" ")])
+    assert await say("writer", "/quorum ask Why?") == [
+        "> Why?\n\nI could not answer. The model gave no text; ask again."
+    ]
+    monkeypatch.setattr("app.source.change.MAX_CHANGED_LINES", 0)
+    await story.after(pull.push({"b.py": "b = 1\n"}))
+    assert "| `ignore` | none | default |" in (await say("writer", "/quorum config"))[0]
+    story.github.fail("GET", "/compare/", when=JSONResponse({"message": "Not Found"}, 404))
+    assert "Not Found" in (await say("writer", "/quorum config"))[0]
+
+
+async def test_a_closed_pull_request_takes_questions_but_keeps_no_commits(story, pull, say):
+    await story.after(pull.close())
+    assert await say("writer", "/review") == ["This pull request is closed."]
+    assert "It divides by zero" in (await say("writer", "/quorum ask Why?"))[0]
+    assert not list(story.services.reviews.cache.path((await story.space(pull)).cache_key).glob("refs/pins/*/*"))

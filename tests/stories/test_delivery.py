@@ -22,7 +22,7 @@ async def test_a_finding_outside_the_diff_is_in_the_body_and_a_range_is_narrowed
 
     [comment], [review] = pull.inline, pull.reviews
     assert (comment["start_line"], comment["line"]) == (5, 8)
-    assert "```\nx = 1\n```" in comment["body"] and "```suggestion" not in comment["body"]
+    assert "Suggested in place of lines 5 to 18:\n\n```\nx = 1\n```" in comment["body"]
     assert (
         f"**F1 · p0 · Skip None** at [`cart.py:2`]({story.repo.html_url}/blob/{pull.head}/cart.py#L2)" in review["body"]
     )
@@ -98,3 +98,10 @@ async def test_a_change_too_large_for_githubs_diff_is_read_from_git_in_parts(sto
     assert story.seats.count("qa") > 2 and all(f"+name_{n}_66 = 66" in shown for n in range(301))
     assert [comment["path"] for comment in pull.inline] == ["pkg1/bad.py"]
     assert "Not read (data): `data.json`." in pull.page and pull.conclusion == "failure"
+
+
+async def test_a_finding_with_a_blank_title_goes_back_to_the_model(story):
+    story.model.answer = scripted(qa=[[report("a.py", "a = 1", " \n"), submit()], [report("a.py", "a = 1"), submit()]])
+    pull = await story.reviewed({"a.py": "a = 1\n"})
+    assert pull.check["output"]["title"] == "Block: Guard the division (F1, p0)"
+    assert pull.reviews[0]["body"].startswith("Quorum has 1 new finding, at p0.\n")

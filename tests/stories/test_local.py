@@ -36,9 +36,10 @@ async def quorum(folder, *arguments, **variables):
 
 
 async def test_uncommitted_work_is_reviewed_beside_a_running_service_and_then_only_what_changed(story, work):
-    (work / "ratio.py").write_text(bug())
+    (work / "ratio.py").write_text(line := bug(code=f"größe = {'1 + ' * 30}1 / 0"), "utf-8")
     (work / "tax.py").write_text("RATE = 0.2\n")
-    status, out, progress = await quorum(work, "review", "--level", "Light")
+    status, out, progress = await quorum(work, "review", "--level", "Light", PYTHONIOENCODING="ascii")
+    assert line.encode("ascii", "backslashreplace").decode() in out and " \n" not in out
     assert status == 1 and "F1 p0 Guard the division\n  ratio.py:1\n" in out
     assert "Block: Guard the division (F1, p0)" in out and "engineer proposed F1: Guard the division" in progress
 

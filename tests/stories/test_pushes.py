@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from tests.fakes.model import Reply, submit
-from tests.fakes.panel import bug, diff_of, panel, report, rule, scripted
+from tests.fakes.panel import bug, diff_of, docket, panel, report, rule, scripted
 from tests.story import until
 
 LONG = "".join(f"line_{n} = {n}\n" for n in range(1, 41))
@@ -72,7 +72,7 @@ async def test_the_same_fault_in_other_words_is_said_once_but_another_fault_is_s
     assert (len(pull.inline), len(pull.reviews)) == (1, 1)
 
     other = [[report("a.py", "ratio = total / 0", "Call total first"), submit()]]
-    story.model.answer = scripted(qa=other, lead=[[rule("F3", distinct=True), submit()]])
+    story.model.answer = scripted(qa=other, lead=[[rule("F1"), rule("F3", distinct=True), submit()]])
     await story.after(pull.comment("writer", "/quorum review full"))
     assert len(pull.inline) == 2
 
@@ -132,3 +132,87 @@ async def test_a_merge_records_what_became_of_each_finding(story):
     async with story.tx() as tx:
         rows = await tx.fetch("SELECT outcome, reactions FROM review_nodes ORDER BY number")
     assert [tuple(row) for row in rows] == [("fixed", {}), ("dismissed", {}), ("ignored", {"+1": 1})]
+
+
+async def test_findings_on_identical_lines_each_keep_their_own(story):
+    line = "ratio = total / 0\n"
+    found = [report("a.py", line, line=1), report("a.py", line, line=42), submit()]
+    story.model.answer = scripted(qa=[found])
+    pull = await story.reviewed({"a.py": line + LONG + line})
+    story.model.answer = scripted(lead=[[rule("F1"), rule("F2"), submit()]])
+    await story.after(pull.push({"a.py": "\n" * 50 + line + LONG + line}))
+    assert [node.place.start for node in await story.nodes(pull)] == [51, 92]
+
+    await story.after(pull.push({"a.py": "\n" * 50 + LONG + line}))
+    assert [text.count("no longer there") for text in docket(story.model.requests[-1]).values()] == [1, 0]
+
+
+async def test_findings_on_a_link_an_empty_file_and_removed_code_survive_a_rebase(story):
+    story.repo.advance({"pkg/__init__.py": "", "long.py": LONG})
+    found = report("link", "/etc/passwd"), report("pkg/__init__.py", ""), report("long.py", "line_30 = 30")
+    story.model.answer = scripted(qa=[[*found, submit()]])
+    edited = LONG.replace("line_30 = 30\n", "")
+    pull = await story.reviewed({"link": ("120000", "/etc/passwd"), "pkg/__init__.py": None, "long.py": edited})
+    base = story.repo.advance({"long.py": "import os\n" + LONG})
+    await story.after(pull.rebase())
+    places = [(node.place.sha, node.place.start) for node in await story.nodes(pull)]
+    assert (places, story.seats, pull.conclusion) == ([(pull.head, 1), (base, 1), (base, 31)], [], "failure")
+
+
+async def test_the_lead_looks_again_when_the_base_branch_changes_a_findings_code_or_on_request(story):
+    story.model.answer = scripted(qa=[[report("cart.py", "return sum(items)"), submit()]])
+    pull = await story.reviewed({"a.py": "a = 1\n"})
+    story.model.answer = scripted(lead=[[rule("F1"), submit()]])
+    for files, seats in ({"cart.py": None}, ["lead"]), ({"b.txt": "Unrelated.\n"}, []):
+        story.repo.advance(files)
+        await story.after(pull.rebase())
+        assert (story.seats, pull.conclusion) == (seats, "failure")
+    story.model.answer = panel
+    await story.after(pull.press("full"))
+    assert pull.conclusion == "success"
+
+
+async def test_a_change_that_is_taken_back_whole_needs_no_reviewer(story):
+    pull = await story.reviewed({"a.py": bug()})
+    await story.after(pull.push({"a.py": None}))
+    assert (story.seats, pull.check["output"]["title"]) == (["lead"], "Ship: nothing differs from main")
+    assert "Walkthrough" not in pull.page
+
+
+async def test_a_finding_that_the_lead_withdraws_after_a_push_is_named_in_the_check(story):
+    pull = await story.reviewed({"a.py": bug()})
+    story.model.answer = scripted(lead=[[rule("F1", "dismiss", "It is never run."), submit()]])
+    await story.after(pull.push({"b.py": "b = 1\n"}))
+    assert "- Withdrawn: F1, Guard the division (It is never run.)" in pull.check["output"]["summary"]
+
+    await story.after(pull.comment("writer", "/quorum reopen F1"))
+    await story.after(pull.push({"c.py": "c = 1\n"}))
+    assert pull.conclusion == "failure" and pull.replies[-1]["body"].startswith("Reopened by writer.")
+
+
+async def test_a_minor_finding_that_a_push_makes_grave_blocks_and_gets_its_comment(story):
+    pull = await story.reviewed({"a.py": bug(priority="p3")})
+    story.model.answer = scripted(lead=[[rule("F1", priority="p0"), submit()]])
+    await story.after(pull.push({"b.py": "import a\n"}))
+    assert (pull.conclusion, [comment["body"][:11] for comment in pull.inline]) == ("failure", ["**F1 · p0 ·"])
+
+
+async def test_a_new_fault_does_not_go_away_with_a_fixed_one_on_the_same_line(story):
+    pull = await story.reviewed({"a.py": bug()})
+    story.model.answer = scripted(
+        qa=[[report("a.py", "ratio = total / 0", "Call total first"), submit()]],
+        lead=[[rule("F2"), rule("F1", "fixed"), submit()], [rule("F2"), submit()]],
+    )
+    await story.after(pull.push({"b.py": "b = 1\n"}))
+    assert (pull.conclusion, len(pull.inline)) == ("failure", 2)
+
+
+async def test_a_push_while_the_lead_rules_loses_nothing_and_no_reviewer_reads_twice(story):
+    story.model.answer = scripted(
+        lead=lambda r: Reply([submit()], hold=asyncio.Event()) if r.turn else Reply([rule("F1")])
+    )
+    pull = await story.repo.open({"a.py": bug("Guard v1"), "b.py": bug("Guard v2")})
+    await until(lambda: story.seats.count("lead") == 2)
+    story.model.answer = panel
+    await story.after(pull.amend())
+    assert (story.seats, len(pull.inline), len(pull.reviews)) == (["lead"], 2, 1)

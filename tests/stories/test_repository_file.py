@@ -65,3 +65,22 @@ async def test_a_pull_request_that_is_left_out_says_why_and_can_be_asked_for(sto
     assert (pull.conclusion, story.seats) == ("skipped", []) and why in pull.check["output"]["title"]
     await story.after(pull.label("review") if "labels: [r" in setting else pull.comment("writer", "/review"))
     assert pull.conclusion == "failure"
+
+
+async def test_being_left_out_does_not_clear_a_serious_finding(story):
+    story.repo.advance({FILE: "skip_labels: [wip]"})
+    pull = await story.reviewed({"a.py": bug()})
+    await story.after(pull.label("wip"))
+    await story.after(pull.amend())
+    assert (pull.conclusion, story.seats) == ("failure", [])
+
+
+async def test_a_new_label_starts_the_review_even_if_a_command_saw_it_first(story):
+    story.repo.advance({FILE: "labels: [review]"})
+    pull = await story.reviewed({"a.py": bug()})
+    story.github.hold = True
+    await pull.label("review")
+    await pull.comment("writer", "/quorum help")
+    for delivery in reversed(story.github.deliveries[-2:]):
+        await story.after(story.github.redeliver(delivery))
+    assert pull.conclusion == "failure"

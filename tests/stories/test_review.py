@@ -147,9 +147,10 @@ async def test_the_lead_dismisses_merges_and_keeps_two_faults_on_one_line_apart(
     assert [node.status for node in await story.nodes(pull)] == ["open", "open", "duplicate", "dismissed"]
 
 
-async def test_at_the_thorough_level_a_dismissed_p0_gets_a_second_opinion(story):
+@pytest.mark.parametrize("ruling", ["dismiss", "fixed"])
+async def test_at_the_thorough_level_a_dismissed_p0_gets_a_second_opinion(story, ruling):
     def lead(request):
-        return Reply([rule("F1", "confirm" if "second opinion" in request.text else "dismiss"), submit()])
+        return Reply([rule("F1", "confirm" if "second opinion" in request.text else ruling), submit()])
 
     story.repo.advance({".github/quorum.yml": "level: thorough\n"})
     story.model.answer = scripted(lead=lead)
