@@ -66,7 +66,7 @@ class Providers:
                 while True:
                     async with self._turnstile:  # a burst's requests are built in separate passes of the event loop
                         await asyncio.sleep(0)
-                    if waited:
+                    if waited or _since_looking() > STALE_SECONDS / 3:
                         await after_waiting()
                     try:
                         with tracing.span("model call", model=name):
@@ -118,11 +118,15 @@ class Providers:
         return self._wires[endpoint]
 
 
+def _since_looking() -> float:
+    return time.monotonic() - LOOKED.get(float("inf"))
+
+
 async def _refuse_if_stale(request: "httpx2.Request") -> None:
     """While this process was frozen, another may have bought the reply. The next attempt looks first."""
     import httpx2
 
-    if time.monotonic() - LOOKED.get(float("inf")) > STALE_SECONDS:
+    if _since_looking() > STALE_SECONDS:
         raise httpx2.ConnectError("the service stalled before it could send the request", request=request)
 
 

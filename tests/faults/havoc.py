@@ -14,7 +14,7 @@ from dataclasses import dataclass, field
 from app.store.queue import HEARTBEAT_SECONDS
 from tests.faults import audit
 from tests.faults.fleet import fleet
-from tests.faults.traffic import PATIENCE_SECONDS, Traffic
+from tests.faults.traffic import PATIENCE_SECONDS, Traffic, patiently
 
 FAULTS = "kill", "pause", "terminate", "restart_database"
 # A row that stays as it is belongs to a replica that is gone.
@@ -40,6 +40,7 @@ class Havoc:
     async def run(self, waves, pulls):
         async with asyncio.TaskGroup() as authors:
             for faults in waves:
+                await patiently(lambda: self._unanswered() <= pulls)  # or a slow machine would fall ever further behind
                 for _ in range(pulls):
                     authors.create_task(self.traffic.author(self.dice.uniform(0, 4)))
                 replicas = self.dice.sample(self.fleet.replicas, 2)
@@ -90,12 +91,13 @@ class Havoc:
     async def restart_database(self, _, share):
         await self.fleet.restart_database(self.dice.choice(["fast", "immediate"]), 12 * share)
 
-    async def _settled(self):
-        def answered(work):
-            return work.pull.conclusion and len(work.pull.comments) >= 2 * work.commands
+    def _unanswered(self):
+        works = self.traffic.works
+        return sum(not (w.pull and w.pull.conclusion and len(w.pull.comments) >= 2 * w.commands) for w in works)
 
-        while not all(map(answered, self.traffic.works)) or await self.fleet.fetch(audit.LEFT_OVER):
-            await asyncio.sleep(0.2)
+    async def _settled(self):
+        while self._unanswered() or await self.fleet.fetch(audit.LEFT_OVER):
+            await asyncio.sleep(0.5)
 
     async def _audited(self):
         traffic, problems, stored = self.traffic, self.outcome.problems, await self.fleet.fetch(audit.STORED)

@@ -1,24 +1,22 @@
 import pytest
 
 from app.engine import calls
+from app.engine.wire import Wire
 from app.store.queue import Superseded
 from tests.engine.conftest import desk, every_wire  # noqa: F401
-from tests.fakes.model import Reply, submit
 
 
 @every_wire
 async def test_a_worker_that_froze_just_before_a_call_does_not_buy_what_another_has_stored(desk, monkeypatch):  # noqa: F811
-    await desk.run(Reply([submit()]))  # so that the next run does not wait for its provider, and look again for that
-    frozen = []
+    turn, ask = await desk.turn(), Wire.ask
 
-    async def used():
-        if not frozen:
-            frozen.append(True)
-            await desk.engine.run(turn)
-            monkeypatch.setattr(calls, "STALE_SECONDS", 0)
-        return 0, "the round's budget"
+    async def frozen(*arguments):
+        monkeypatch.setattr(Wire, "ask", ask)
+        await desk.engine.run(turn)
+        monkeypatch.setattr(calls, "STALE_SECONDS", 0)
+        return await ask(*arguments)
 
-    turn = await desk.turn(used=used)
+    monkeypatch.setattr(Wire, "ask", frozen)
     with pytest.raises(Superseded):
         await desk.engine.run(turn)
-    assert len(desk.model.requests) == 2
+    assert len(desk.model.requests) == 1

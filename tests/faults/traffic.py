@@ -1,6 +1,7 @@
 """Authors at work, and a GitHub and a model that fail now and then. It keeps the books that `audit` checks."""
 
 import asyncio
+import contextlib
 import random
 import time
 from dataclasses import dataclass, field
@@ -8,11 +9,18 @@ from dataclasses import dataclass, field
 from tests.fakes.github import Pull
 from tests.fakes.model import Reply, submit
 from tests.fakes.panel import bug, diff_of, reports, rulings
-from tests.story import until
 
 FAILING = 0.1  # the share of calls
 KINDS = ["clean", "clean", "p0", "p0", "p1", "p3", "p3", "unreadable"]
 PATIENCE_SECONDS = 180
+
+
+async def patiently(condition):
+    """What never comes is for the audit to name."""
+    with contextlib.suppress(TimeoutError):
+        async with asyncio.timeout(PATIENCE_SECONDS):
+            while not condition():
+                await asyncio.sleep(0.5)
 
 
 @dataclass
@@ -69,7 +77,7 @@ class Traffic:
             work.commands += 1
             await pull.comment("maintainer", "/quorum help")
         if dice.random() < 0.5 and (path := next((path for path, kind in kinds.items() if kind == "p0"), None)):
-            await until(lambda: pull.conclusion, PATIENCE_SECONDS)
+            await patiently(lambda: pull.conclusion)
             kinds[path] = "clean"
             work.fixed.append(path)
             await pull.push(head=await commit(pull.head, {path: _content(path, "clean")}))
