@@ -92,11 +92,11 @@ async def _definitions(snapshot: Snapshot, word: str, qualifier: str, matches: l
 
 def _references(word: str, qualifier: str, matches: list[Match]) -> list[Match]:
     """Code before tests and imports, qualified uses before bare ones, and a few from each file."""
-    seen, in_code = Counter[str](), cache(is_code)
+    seen = Counter[str]()
 
     def lateness(match: Match) -> int:
         seen[match.path] += 1
-        is_aside = is_import(match.text) or not in_code(match.path)
+        is_aside = is_import(match.text) or not is_code(match.path)
         return seen[match.path] // 4 + 2 * is_test(match.path) + 3 * is_aside + (qualifier not in match.text)
 
     return sorted((match for match in matches if defined_name(match.text) != word), key=lateness)[:_MOST_REFERENCES]
