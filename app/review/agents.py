@@ -11,7 +11,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 from app.engine.models import check_name
 from app.store import audit
 from app.store.database import Tx
-from app.store.errors import Refused
+from app.store.errors import Overtaken, Refused
 from app.store.layers import AnyCase, Names
 
 LEAD = "lead"
@@ -65,10 +65,9 @@ async def save(tx: Tx, agent: Agent, actor: str) -> None:
         """INSERT INTO agents (name, title, persona, skills, model) VALUES ($1, $2, $3, $4, $5)
            ON CONFLICT (workspace_id, name) DO UPDATE
            SET title = $2, persona = $3, skills = $4, model = $5, version = agents.version + 1
-           WHERE agents.version = $6 RETURNING true""",
+           WHERE agents.version = $6::bigint RETURNING true""",
         *(agent.name, agent.title, agent.persona, agent.skills, agent.model, agent.version),
     )
     if not saved:
-        edited = f"Someone else changed {agent.name} while you were editing."
-        raise Refused(edited if agent.version else f"There is already an agent named {agent.name}.")
+        raise Overtaken(agent.name) if agent.version else Refused(f"There is already an agent named {agent.name}.")
     await audit.record(tx, actor, "agent.save", **agent.model_dump(exclude={"version"}))

@@ -9,7 +9,8 @@ from app.store.database import Tx
 
 # The latest round speaks for a pull request only if it is at the present head and base.
 STANDING = """(SELECT CASE WHEN (head_sha, base_ref) <> (pull.head_sha, pull.base_ref) THEN 'none'
-                           WHEN status = 'concluded' THEN verdict ELSE status END
+                           WHEN status <> 'concluded' THEN status
+                           WHEN override IS NOT NULL AND verdict <> 'ship' THEN 'overridden' ELSE verdict END
                FROM rounds WHERE space_id = pull.space_id ORDER BY id DESC LIMIT 1)"""
 
 

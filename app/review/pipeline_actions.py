@@ -8,6 +8,7 @@ from app.review import lifecycle, rounds, seats, spaces
 from app.review.rounds import Request
 from app.review.spaces import Space
 from app.review.wording import to_space
+from app.review.workspaces import LOCAL
 from app.store import audit
 from app.store.database import Tx
 from app.store.errors import Refused
@@ -61,6 +62,8 @@ async def retry(tx: Tx, actor: str, run_id: int) -> None:
 def why_no_retry(run: Run, space: Space) -> str | None:
     if run.status not in ("failed", "cancelled"):
         return "Only a run that failed or was cancelled can be retried."
+    if space.workspace_id == LOCAL:
+        return "A local review is taken up again by running quorum review."
     if space.state != "open":
         return f"This pull request is {space.state}."
     if (run.payload["head_sha"], run.payload["base_ref"]) != (space.head_sha, space.base_ref):

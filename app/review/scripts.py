@@ -9,7 +9,7 @@ from app.pipelines.graph import Lines, Name
 from app.source.sandbox import SYSTEM, Sandbox
 from app.store import audit
 from app.store.database import Tx
-from app.store.errors import Refused
+from app.store.errors import Overtaken, Refused
 
 MAX_SCRIPTS = 100
 NEVER_SHOWN = ("/proc", "/sys", "/dev", "/run", "/etc", "/src", "/input")  # secrets, sockets, the sandbox's own
@@ -62,8 +62,7 @@ async def save(tx: Tx, script: Definition, actor: str) -> None:
         *script.model_dump().values(),
     )
     if not saved:
-        edited = f"Someone else changed {script.name} while you were editing. Save again to replace their version."
-        raise Refused(edited if script.version else f"There is already a script named {script.name}.")
+        raise Overtaken(script.name) if script.version else Refused(f"There is already a script named {script.name}.")
     await audit.record(tx, actor, "script.save", **script.model_dump(exclude={"version"}))
 
 

@@ -83,16 +83,13 @@ class Limits(Declared):
     review_concurrency: Concurrency = Field(
         3, title="Reviewers at once", description="How many reviewers read one dossier at the same time, 1 to 8."
     )
-    round_budget: float = Field(
-        15, gt=0, allow_inf_nan=False, title="Budget for a round", description="US dollars. Also bounds one answer."
-    )
+    round_budget: float = Field(15, gt=0, title="Budget for a round", description="US dollars. Also bounds one answer.")
     month_budget: float | None = Field(
-        None, ge=0, allow_inf_nan=False, title="Budget for a month", description="US dollars. Unset: no limit."
+        None, ge=0, title="Budget for a month", description="US dollars. Unset: no limit."
     )
     outside_day_budget: float = Field(
         20,
         ge=0,
-        allow_inf_nan=False,
         title="Budget for an outside author's day",
         description="US dollars in 24 hours, on the pull requests of one author who has no write access.",
     )
@@ -102,7 +99,6 @@ class Limits(Declared):
     unknown_price: float = Field(
         5,
         gt=0,
-        allow_inf_nan=False,
         title="Price of an unknown model",
         description="US dollars for a million tokens, which budgets assume when a model has no known price.",
     )

@@ -13,14 +13,10 @@ from app.review import agents, scripts
 from app.source import globs
 from app.store import audit, yaml_text
 from app.store.database import Tx
-from app.store.errors import Refused
+from app.store.errors import Overtaken, Refused
 
 MAX_TEMPLATES = 50
 NAME = TypeAdapter[str](Name)
-
-
-class Overtaken(Refused):
-    """Someone else saved the template after this editor had read it."""
 
 
 async def save(tx: Tx, actor: str, name: str, graph: Graph, *, enabled: bool, seen: int, verb: str = "save") -> str:
@@ -92,6 +88,6 @@ async def _put(tx: Tx, actor: str, verb: str, name: str, graph: Graph, enabled: 
     if version := await templates.put(tx, name, graph, enabled, seen):
         await audit.record(tx, actor, f"template.{verb}", name=name, version=version, enabled=enabled)
     elif seen:
-        raise Overtaken(f"Someone else changed {name} while you were editing. Save again to replace their version.")
+        raise Overtaken(name)
     else:
         raise Refused(f"There is already a template named {name}.")

@@ -10,6 +10,13 @@ class Refused(Exception):
     """A request that cannot be carried out as it stands."""
 
 
+class Overtaken(Refused):
+    """Someone else saved it after this editor had read it."""
+
+    def __init__(self, what: str) -> None:
+        super().__init__(f"Someone else changed {what} while you were editing. Save again to replace their version.")
+
+
 class Misconfigured(Exception):
     """The process cannot start, and waiting will not help."""
 

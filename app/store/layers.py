@@ -10,7 +10,7 @@ from pydantic_settings import BaseSettings, EnvSettingsSource, PydanticBaseSetti
 
 from app.store import audit, keys, redaction
 from app.store.database import Tx, lock, notify
-from app.store.errors import Misconfigured, Refused, causes
+from app.store.errors import Misconfigured, Overtaken, causes
 from app.store.vault import Vault
 
 
@@ -30,7 +30,12 @@ class Declared(BaseSettings):
     """A group of settings. Each field's title and description are its form label and its reference entry."""
 
     model_config = SettingsConfigDict(
-        env_prefix="QUORUM_", env_ignore_empty=True, enable_decoding=False, str_strip_whitespace=True, frozen=True
+        env_prefix="QUORUM_",
+        env_ignore_empty=True,
+        enable_decoding=False,
+        str_strip_whitespace=True,
+        allow_inf_nan=False,
+        frozen=True,
     )
 
     @classmethod
@@ -104,7 +109,7 @@ async def save(
     await lock(tx, "settings")
     versions = (await stored(tx, vault, repository_id)).versions
     if seen is not None and (stale := [key for key in changes if seen.get(key) != versions.get(key)]):
-        raise Refused(f"Someone else changed {', '.join(stale)} while you were editing. Save again to replace it.")
+        raise Overtaken(", ".join(stale))
     await tx.execute(
         """DELETE FROM settings
            WHERE workspace_id IS NOT DISTINCT FROM current_workspace() AND repository_id = $1 AND key = ANY($2)""",

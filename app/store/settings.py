@@ -10,6 +10,8 @@ from pydantic import AfterValidator, Field, HttpUrl, SecretStr
 
 from app.store.layers import AnyCase, Declared, Names
 
+MOST = 10**9  # seconds or rounds; far more would overflow a time or an integer in the database
+
 
 def host_and_port(address: str) -> tuple[str, int]:
     host, colon, port = address.rpartition(":")
@@ -117,7 +119,9 @@ class Instance(Declared):
     admitted_accounts: Names = Field(
         [], title="Admitted accounts", description="Users and organizations that get reviews, besides the App's owner."
     )
-    poll_seconds: float = Field(60, ge=0.1, title="Poll interval", description="Seconds between polls of GitHub.")
+    poll_seconds: float = Field(
+        60, ge=0.1, le=MOST, title="Poll interval", description="Seconds between polls of GitHub."
+    )
     model: str | None = Field(
         None,
         title="Model",
@@ -128,18 +132,21 @@ class Instance(Declared):
         None, title="Model API key", description="Unset: `ANTHROPIC_API_KEY` or `OPENAI_API_KEY`."
     )
     fallback_model: str | None = Field(None, title="Fallback model", description="Asked when the model fails.")
-    model_timeout_seconds: float = Field(600, gt=0, title="Model timeout", description="Seconds for one model call.")
+    model_timeout_seconds: float = Field(
+        600, gt=0, le=MOST, title="Model timeout", description="Seconds for one model call."
+    )
     model_concurrency: int = Field(
         64, ge=1, title="Model calls at once", description="For each provider, on each replica. The rest wait."
     )
     rounds_at_once: int = Field(
         24,
         ge=1,
+        le=MOST,
         title="Rounds at once",
         description="Across all replicas. Past it, a workspace can still run one, and one that was asked for.",
     )
     review_timeout_seconds: float = Field(
-        1800, gt=0, title="Review timeout", description="Seconds after which a round ends as `incomplete`."
+        1800, gt=0, le=MOST, title="Review timeout", description="Seconds after which a round ends as `incomplete`."
     )
     transcript_days: int = Field(
         90, ge=1, title="Transcript retention", description="Days for which transcripts and dossiers are kept."

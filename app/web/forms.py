@@ -47,7 +47,7 @@ class Sheet:
             seen = str(versions.get(key, ""))
             if _edited(visit, key):
                 shown = "" if secret else visit.text(key)
-                if "" not in visit.errors:  # once warned of another's change, saving again replaces it
+                if not visit.overtaken:
                     was, seen = visit.text(f"was.{key}"), visit.text(f"seen.{key}")
             origin = resolved.origins[key]
             settings.append(Setting(key, schema, shown, was, seen, origin, key in versions, secret, value is not None))

@@ -22,7 +22,7 @@ from app.github.access import People, SignedOut
 from app.github.client import GitHubError
 from app.github.services import Services
 from app.store.database import DISCONNECTED
-from app.store.errors import Refused, Unavailable, causes
+from app.store.errors import Overtaken, Refused, Unavailable, causes
 from app.web import rendering
 from app.web.routes import Page, admit, enter
 from app.web.visit import NOTICE_COOKIE, View, Visit
@@ -120,7 +120,7 @@ async def _act(visit: Visit, page: Page) -> Response:
     except ValidationError as error:
         visit.errors |= {name.partition(".")[0]: cause for name, cause in causes(error).items()}
     except Refused as error:
-        visit.errors[""] = str(error)
+        visit.errors[""], visit.overtaken = str(error), isinstance(error, Overtaken)
     return await _answer(visit, await page.show(visit), 422)
 
 

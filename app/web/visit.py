@@ -37,6 +37,7 @@ class Visit:
     session: Session | None = None
     form: FormData = field(default_factory=FormData)
     errors: dict[str, str] = field(default_factory=dict)  # by field, and under "" for the form as a whole
+    overtaken: bool = False  # once warned of another's change, saving again replaces it
     # Set on admission to a workspace. `repositories` holds only those that the visitor may read.
     member: bool = False  # else a guest, who sees nothing of the workspace around the page
     workspace: Workspace = field(init=False)
@@ -98,7 +99,7 @@ class Visit:
         """From the path, else the form, else the query."""
         for source in (self.request.path_params, self.form, self.request.query_params):
             if name in source:
-                return str(source[name]).replace("\r\n", "\n").strip("\ufeff \t\n")
+                return str(source[name]).replace("\r\n", "\n").replace("\0", "\ufffd").strip("\ufeff \t\n")
         return default
 
     def number(self, name: str, default: int | None = None) -> int:
@@ -108,6 +109,10 @@ class Visit:
         if not text.isdecimal() or len(text) > 18:
             raise HTTPException(404)
         return int(text)
+
+    def version(self, stored: int) -> int:
+        """The one that a form edits. Any other refusal leaves it as it was when the form was first shown."""
+        return stored if self.overtaken else self.number("version", stored)
 
     def redirect(self, url: str | None = None, notice: str = "") -> Response:
         """`notice` names a line of notices.html, which the next page shows."""

@@ -64,7 +64,7 @@ async def furnish(story):
     merged = await story.reviewed({"tax.py": bug("Round half to even", "p1")}, title="Add sales tax")
     await story.after(merged.push({"tax.py": "rate = 0.2\n"}))
     await story.after(merged.merge())
-    billing = story.github.repository("acme/billing", private=True)
+    billing = story.github.repository("acme/billing_and_invoicing_for_the_european_storefronts", private=True)
     await story.after(billing.open({"invoice.py": bug("Number invoices without gaps", "p1")}, title="Number invoices"))
     story.model.answer = scripted(
         qa=[[TWICE, NEGATIVE, submit("Adds retries and coupons to checkout.")]],
@@ -75,6 +75,7 @@ async def furnish(story):
     pull = await story.reviewed(
         {"shop/checkout.py": CHECKOUT, "package-lock.json": "{}\n"},
         title="Retry failed charges at checkout",
+        branch="payments/retry_failed_charges_at_checkout_with_one_idempotency_key",
         body="The gateway times out about once in 400 charges.\n\n- Retry up to **three** times\n- Accept a `coupon`",
     )
     space = await story.space(pull)

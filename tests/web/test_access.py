@@ -152,6 +152,10 @@ async def test_access_that_github_takes_away_is_gone(story, person, monkeypatch)
     here = await address(story, pull := await story.reviewed({"a.py": bug()}))
     writer = await person("writer")
     assert "Dismiss" in (await writer.get(f"{here}/space")).text
+    story.github.fault = lambda call: "before" if call.path.endswith("/permission") else None
+    unsure = await writer.act(f"{here}/space", "dismiss", node=1)
+    assert unsure.status_code == 502 and "GitHub answered 502" in unsure.text and "sends the form again" in unsure.text
+    story.github.fault = None
     story.repo.access["writer"] = "read"
     assert (await writer.act(f"{here}/space", "dismiss", node=1)).status_code == 403
 

@@ -201,6 +201,8 @@ async def test_the_operator_defines_a_script_and_a_writer_starts_a_run_by_hand(s
     assert (
         "echo {}" in (await operator.get("/scripts")).text and "echo {}" in (await operator.get("/scripts/lint")).text
     )
+    stale = await operator.act("/scripts/lint", "save", **script, version=7, folders=story.services.store.boot.data_dir)
+    assert "cannot be shown" in stale.text and 'name="version" value="7"' in stale.text  # still to be warned
     await use(story, "manual lint publish", manual={"inputs": ["focus"]})
     await operator.act("/scripts", "delete", name="lint")
 

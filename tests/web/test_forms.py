@@ -73,7 +73,7 @@ async def test_a_spent_budget_stops_calls_and_both_check_and_page_say_so(story, 
 
 async def test_an_agent_is_made_edited_and_matched(base, person):
     owner, agents = await person("maintainer"), f"{base}/settings/agents"
-    fields = {"title": "Database reviewer", "persona": "Mind the locks.", "skills": "SQL\r\nindexes"}
+    fields = {"title": "Database reviewer", "persona": "Mind the locks.", "skills": "SQL\r\nindexes\0"}
     refused = await owner.act(f"{base}/settings/new-agent", "save", name="data base", **fields)
     assert refused.status_code == 422 and "Mind the locks." in refused.text
     await owner.act(f"{base}/settings/new-agent", "save", name="DBA", **fields)
@@ -102,6 +102,8 @@ async def test_the_list_filters_and_pages_and_insights_count_outcomes(story, bas
         patch.setattr("app.web.visit.PAGE_SIZE", 1)
         assert (await listed(), await listed(page=2)) == (["2"], ["1"])
 
+    await story.after(pull.comment("maintainer", "/quorum override It is behind a flag."))
+    assert (await listed(verdict="overridden"), await listed(verdict="block")) == (["2"], [])
     await story.after(pull.push({"b.py": "b = 1\n"}))
     await story.after(pull.merge())
     text = re.sub(r"<[^>]*>|\s+", " ", (await reader.get(f"{base}/insights")).text)
@@ -178,6 +180,8 @@ async def test_first_run_choices_reach_the_manifest_and_a_key_stays_with_its_add
     assert story.services.store.settings.public_url == "https://quorum.example.com"
 
     assert "is not a model name" in (await operator.act("/settings", "save", fallback_model="gpt")).text
+    for never in ("inf", "9" * 20):  # which no round could be given as its deadline
+        assert (await operator.act("/settings", "save", review_timeout_seconds=never)).status_code == 422
     await operator.act("/settings", "save", transcript_days="7", model_api_key="")
     assert story.services.store.settings.transcript_days == 7
 

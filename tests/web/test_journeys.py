@@ -38,6 +38,8 @@ async def test_from_an_empty_database_to_the_first_verdict(unstarted, page, monk
     await page.get_by_label("API key").fill(KEY)
     await page.get_by_role("button", name="Test and save").click()
 
+    await page.get_by_role("button", name="I have installed it").click()
+    await expect(page.get_by_role("alert")).to_contain_text("GitHub shows no installation")
     await page.get_by_role("link", name="Install on GitHub").click()
     await page.get_by_role("button", name="Install on acme").click()
     await page.get_by_role("link", name="Pick one in acme").click()

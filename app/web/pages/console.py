@@ -114,6 +114,8 @@ async def choose_model(visit: Visit) -> Response:
 async def look_for_installations(visit: Visit) -> Response:
     """Anyone can forge the id that GitHub sends back, so GitHub is asked instead."""
     await installations.refresh(visit.services)
+    if visit.form and not await installations.active(visit.services):
+        raise Refused("GitHub shows no installation on the App's own account, or on an admitted one.")
     return visit.redirect("/setup")
 
 

@@ -12,7 +12,6 @@ from app.pipelines.graph import MAX_NODES
 from app.pipelines.templates import Template
 from app.pipelines.validation import Invalid
 from app.review import agents, scripts, template_actions
-from app.review.template_actions import Overtaken
 from app.store.errors import Refused
 from app.web.routes import Access, Action, Page
 from app.web.visit import View, Visit
@@ -38,12 +37,10 @@ async def canvas(visit: Visit) -> View:
     template = await _stored(visit, missing_ok=drawing is not None)
     async with visit.tx() as tx:
         roster, defined = await agents.every(tx), await scripts.every(tx)
-    version = template.version if template else 0
     return View(
         "pipelines/canvas.html",
         template=template,
-        # Once warned of another's change, saving again replaces it.
-        version=version if isinstance(error, Overtaken) or drawing is None else visit.number("version", 0),
+        version=visit.version(template.version if template else 0),
         graph=drawing or (template.graph.model_dump() if template else Drawing(nodes=[], edges=[])),
         faults=error.faults if isinstance(error, Invalid) else [],
         agents=[agent for agent in roster if agent.name != agents.LEAD],
