@@ -8,6 +8,7 @@ from tests.engine.conftest import desk, every_wire  # noqa: F401
 
 @every_wire
 async def test_a_worker_that_froze_just_before_a_call_does_not_buy_what_another_has_stored(desk, monkeypatch):  # noqa: F811
+    await desk.engine.warm()  # its rehearsal asks too
     turn, ask = await desk.turn(), Wire.ask
 
     async def frozen(*arguments):
