@@ -194,3 +194,11 @@ async def test_a_closed_pull_request_takes_questions_but_keeps_no_commits(story,
     assert await say("writer", "/review") == ["This pull request is closed."]
     assert "It divides by zero" in (await say("writer", "/quorum ask Why?"))[0]
     assert not list(story.services.reviews.cache.path((await story.space(pull)).cache_key).glob("refs/pins/*/*"))
+
+
+async def test_on_a_draft_dispatched_reviewers_pass_only_what_they_cover(story):
+    pull = await story.reviewed({"a.py": "a = 1\n", "b.py": "b = 1\n"}, draft=True)
+    await story.after(pull.comment("writer", "/quorum review security:a.py"))
+    assert pull.conclusion == "action_required" and "- Not read: `b.py`." in pull.page
+    await story.after(pull.comment("writer", "/quorum review security:b.py"))
+    assert pull.conclusion == "success" and "- Reviewed by security, on `openai-chat:fake`.\n" in pull.page

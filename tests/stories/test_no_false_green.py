@@ -44,6 +44,7 @@ async def test_findings_that_the_lead_did_not_rule_on_are_not_posted_and_carry_o
     story.model.answer = scripted(lead=lambda _: Reply([submit()]))
     pull = await story.reviewed({"a.py": bug()})
     assert (pull.conclusion, pull.reviews) == ("action_required", [])
+    assert "- The lead did not finish. " in pull.page
     assert "The lead has not ruled on F1" in pull.page and "Guard the division" not in pull.page
 
     story.model.answer = panel

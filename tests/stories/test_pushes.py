@@ -48,8 +48,11 @@ async def test_the_fix_may_be_in_another_file(story):
     assert "+checked = True" in lead.text and "[F1] posted earlier" in lead.text and pull.conclusion == "success"
 
 
-async def test_an_open_finding_follows_its_code_through_a_rename_and_an_edit(story):
+@pytest.mark.parametrize("cache", ["kept", "lost"])
+async def test_an_open_finding_follows_its_code_through_a_rename_and_an_edit(story, cache):
     pull = await story.reviewed({"a.py": bug()})
+    if cache == "lost":
+        await story.services.reviews.cache.drop((await story.space(pull)).cache_key)
     await story.after(pull.push({"a.py": None, "lib/b.py": "import os\n\n" + bug()}))
     await story.after(pull.push({"lib/b.py": "import os\nimport re\n\n" + bug(code="share = total / 0")}))
     [node] = await story.nodes(pull)
