@@ -5,7 +5,7 @@ import contextlib
 
 import pytest
 
-from app.store import queue
+from app.store import outbox, queue
 from app.store.database import POOL_SIZE
 from app.store.queue import Later, Obsolete, Superseded
 from tests.store.test_queue import Chore, left, working
@@ -75,3 +75,15 @@ async def test_a_job_stays_in_the_queue_until_giving_up_has_worked(db):
     async with working(db, handle, Chore(), give_up=give_up):
         await until(lambda: len(told) == 2)
     assert await left(db) == [("failed", 2)]
+
+
+async def test_a_retried_write_waits_for_the_one_that_is_on_its_way(db):
+    async with db.workspace(1) as tx:
+        refused, _ = [await outbox.put(tx, 1, "lane", Chore()) for _ in range(2)]
+        await outbox.settle(tx, await outbox.claim(tx, "lane"), "failed")
+        on_its_way = await outbox.claim(tx, "lane")
+        await outbox.retry(tx, refused)
+        with pytest.raises(Later):
+            await outbox.claim(tx, "lane")
+        await outbox.settle(tx, on_its_way, "sent")
+        assert (await outbox.claim(tx, "lane")).id == refused

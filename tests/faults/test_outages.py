@@ -10,7 +10,7 @@ from app.store import database
 from app.store.database import DISCONNECTED, Database
 from app.store.errors import Unavailable
 from app.store.queue import Worker, enqueue
-from tests.store.test_queue import Chore
+from tests.store.test_queue import Chore, working
 from tests.story import until
 
 
@@ -19,6 +19,7 @@ class Cable:
 
     def __init__(self, socket):
         self.socket, self.open, self.cut = socket, [], []
+        self.down, self.refused = False, 0
 
     async def carry(self, reader, writer):
         async def pump(source, sink):
@@ -27,9 +28,12 @@ class Cable:
                     if writer not in self.cut:
                         sink.write(data)
 
+        if self.down:
+            self.refused += 1
+            return writer.close()
         self.open.append(writer)
         answers, questions = await asyncio.open_unix_connection(self.socket)
-        await asyncio.gather(pump(reader, questions), pump(answers, writer))
+        return await asyncio.gather(pump(reader, questions), pump(answers, writer))
 
 
 @pytest.fixture
@@ -73,3 +77,26 @@ async def test_a_worker_stops_though_it_cannot_hand_its_job_back(cabled):
     assert (await asyncio.wait([running], timeout=20))[0]
     with contextlib.suppress(Unavailable, *DISCONNECTED):
         running.result()
+
+
+async def test_an_outage_is_not_taken_for_the_death_of_another_replica(cabled, db):
+    (behind_cable, cable), taken = cabled, []
+
+    async def handle(job):
+        taken.append(job.name)
+
+    async with working(behind_cable, handle, Chore(name="before")):
+        await until(lambda: taken)
+        cable.down = True
+        for each in cable.open:
+            each.close()
+        await until(lambda: cable.refused > 8)
+        async with db.system() as tx:
+            await enqueue(tx, Chore(name="another's"))
+            await tx.execute(
+                "UPDATE pgqueuer SET status = 'picked', queue_manager_id = gen_random_uuid(), heartbeat = '2000-01-01'"
+            )
+            await enqueue(tx, Chore(name="after"))
+        cable.down = False
+        await until(lambda: "after" in taken)
+    assert taken == ["before", "after"]
