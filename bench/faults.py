@@ -1,7 +1,8 @@
 """Strikes two real replicas with faults while pull requests are opened and pushed to, and audits the outcome.
 
-    python -m bench.faults [--seed 1] [--pulls 200] [--burst 500] [--logs FOLDER]
+    python -m bench.faults [--seed 1] [--pulls 200] [--wave 10] [--burst 500] [--logs FOLDER]
 
+Each wave of pull requests gets its own faults.
 Then, with no faults, one workspace gets a burst of pull requests, and another's review and a command are timed.
 Either part is left out with 0. The exit status is 1 if anything was lost or doubled.
 """
@@ -24,16 +25,15 @@ from tests.faults.fleet import fleet
 from tests.faults.havoc import FAULTS, wreak
 from tests.story import until
 
-PULLS_IN_A_WAVE = 10
 TIMED = {"kill": ("work resumed after a kill", 15), "terminate": ("exit after SIGTERM", 10)}
 
 
-async def havoc(folder: Path, seed: int, pulls: int) -> bool:
-    dice, count = random.Random(seed), math.ceil(pulls / PULLS_IN_A_WAVE)
+async def havoc(folder: Path, seed: int, pulls: int, wave: int) -> bool:
+    dice, count = random.Random(seed), math.ceil(pulls / wave)
     # Each fault alone, by turns, and then two or three together.
     waves = [[FAULTS[n % 5]] if n % 5 < 4 else dice.sample(FAULTS, dice.randint(2, 3)) for n in range(count)]
     dice.shuffle(waves)
-    outcome = await wreak(folder, seed, waves, PULLS_IN_A_WAVE)
+    outcome = await wreak(folder, seed, waves, wave)
     print(f"Seed {seed}:", ", ".join(f"{name} {number:,}" for name, number in outcome.counts.items()))
     for fault, (name, target) in TIMED.items():
         if took := outcome.seconds[fault]:
@@ -68,7 +68,7 @@ async def burst(folder: Path, count: int) -> None:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    for name, default in ("seed", 1), ("pulls", 200), ("burst", 500):
+    for name, default in ("seed", 1), ("pulls", 200), ("wave", 10), ("burst", 500):
         parser.add_argument(f"--{name}", type=int, default=default)
     parser.add_argument("--logs", type=Path, help="keep the replicas' logs in this folder")
     given, sound = parser.parse_args(), True
@@ -77,7 +77,7 @@ def main() -> int:
     if given.pulls:
         with tempfile.TemporaryDirectory(prefix="quorum-") as folder:
             try:
-                sound = asyncio.run(havoc(Path(folder), given.seed, given.pulls))
+                sound = asyncio.run(havoc(Path(folder), given.seed, given.pulls, given.wave))
             finally:
                 for log in Path(folder).glob("*.log") if given.logs else ():
                     given.logs.mkdir(parents=True, exist_ok=True)

@@ -1,6 +1,7 @@
 """A worker's hold on its jobs. PgQueuer hands a job to a second worker after a late heartbeat, and tells nobody."""
 
 import asyncio
+import contextlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -82,7 +83,9 @@ class _Driver(pgqueuer.AsyncpgPoolDriver):
         return [dict(row) for row in await self._patiently(query, *args)]
 
     async def execute(self, query: str, *args: object) -> str:
-        await self._patiently(query, *args)
+        # Only at a shutdown, when PgQueuer would record a job that it could not hand back as failed.
+        with contextlib.suppress(*INTERRUPTIONS):
+            await self._patiently(query, *args)
         return ""
 
     async def notify(self, channel: str, payload: str) -> None:

@@ -10,7 +10,7 @@ from app.store import database
 from app.store.database import DISCONNECTED, Database
 from app.store.errors import Unavailable
 from app.store.queue import Worker, enqueue
-from tests.store.test_queue import Chore, working
+from tests.store.test_queue import Chore, left, working
 from tests.story import until
 
 
@@ -20,6 +20,11 @@ class Cable:
     def __init__(self, socket):
         self.socket, self.open, self.cut = socket, [], []
         self.down, self.refused = False, 0
+
+    def fail(self):
+        self.down = True
+        for each in self.open:
+            each.close()
 
     async def carry(self, reader, writer):
         async def pump(source, sink):
@@ -59,8 +64,8 @@ async def test_after_a_silent_failover_nothing_waits_on_a_dead_connection(cabled
     await until(lambda: db.reachable)
 
 
-async def test_a_worker_stops_though_it_cannot_hand_its_job_back(cabled):
-    (db, cable), began = cabled, asyncio.Event()
+async def test_a_worker_stops_though_it_cannot_hand_its_job_back(cabled, db):
+    (behind_cable, cable), began = cabled, asyncio.Event()
 
     async def handle(_):
         began.set()
@@ -68,15 +73,17 @@ async def test_a_worker_stops_though_it_cannot_hand_its_job_back(cabled):
 
     async with db.system() as tx:
         await enqueue(tx, Chore())
-    (worker := Worker(db)).handle(Chore, handle)
+    (worker := Worker(behind_cable)).handle(Chore, handle)
     running = asyncio.create_task(worker.run())
     await began.wait()
-    for each in cable.server, *cable.open:
-        each.close()
+    cable.fail()
     worker.stop()
+    await until(lambda: not worker._manager.job_context)
+    cable.down = False  # in time for the record of how its jobs ended
     assert (await asyncio.wait([running], timeout=20))[0]
     with contextlib.suppress(Unavailable, *DISCONNECTED):
         running.result()
+    assert (await left(db))[0][0] != "failed"
 
 
 async def test_an_outage_is_not_taken_for_the_death_of_another_replica(cabled, db):
@@ -87,9 +94,7 @@ async def test_an_outage_is_not_taken_for_the_death_of_another_replica(cabled, d
 
     async with working(behind_cable, handle, Chore(name="before")):
         await until(lambda: taken)
-        cable.down = True
-        for each in cable.open:
-            each.close()
+        cable.fail()
         await until(lambda: cable.refused > 8)
         async with db.system() as tx:
             await enqueue(tx, Chore(name="another's"))
