@@ -73,6 +73,7 @@ def main() -> int:
     parser.add_argument("--logs", type=Path, help="keep the replicas' logs in this folder")
     given, sound = parser.parse_args(), True
     logging.getLogger("uvicorn.error").disabled = True  # the fakes' complaints about clients that were killed
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts with it ignored
     signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))  # or the replicas would outlive us
     if given.pulls:
         with tempfile.TemporaryDirectory(prefix="quorum-") as folder:
