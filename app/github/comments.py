@@ -9,7 +9,8 @@ from typing import Any
 from app.github.client import GitHubError
 from app.github.markers import marked, node_of
 from app.github.sending import Sending
-from app.review import report, spaces
+from app.review import nodes, posts, report, rounds, spaces
+from app.review.nodes import ReviewNode
 from app.review.posts import NoteThread, Placed, Post, PostReview, React, Reply
 from app.review.report import Links
 from app.review.spaces import Space
@@ -46,8 +47,20 @@ async def post_review(sending: Sending, post: PostReview) -> None:
         return
     checked = await _on_githubs_diff(sending, space, post.findings)
     listed = [each.model_copy(update={"lines": None}) for each in post.findings]
-    if not ((checked not in (post.findings, listed) and await accepted(checked)) or await accepted(listed)):
-        await sending.post(path, compose(listed))  # the commit was pushed away
+    if checked in (post.findings, listed) or not await accepted(checked):
+        checked = listed
+        if not await accepted(listed):
+            await sending.post(path, compose(listed))  # the commit was pushed away
+    await _unthread(sending, post, [a.node for a, b in zip(post.findings, checked, strict=True) if a.lines != b.lines])
+
+
+async def _unthread(sending: Sending, post: PostReview, refused: list[ReviewNode]) -> None:
+    """Findings that were to have a comment, and got none, become annotations like the others in the body."""
+    async with sending.services.db.workspace(sending.write.workspace_id) as tx:
+        space = await spaces.locked(tx, post.space_id)
+        await nodes.unthread(tx, space.id, [node.number for node in refused])
+        if annotate := [node for node in refused if node.side == "head"]:
+            await posts.show_check(tx, space, await rounds.get(tx, post.round_id), annotate)
 
 
 async def note_thread(sending: Sending, post: NoteThread) -> None:

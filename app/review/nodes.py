@@ -131,6 +131,11 @@ async def save(tx: Tx, *changed: ReviewNode) -> None:
     )
 
 
+async def unthread(tx: Tx, space_id: int, numbers: list[int]) -> None:
+    query = "UPDATE review_nodes SET threaded = false WHERE space_id = $1 AND number = ANY($2)"
+    await tx.execute(query, space_id, numbers)
+
+
 async def record_outcomes(tx: Tx, space_id: int) -> None:
     await tx.execute(
         """UPDATE review_nodes SET outcome = CASE status WHEN 'open' THEN 'ignored' ELSE status END

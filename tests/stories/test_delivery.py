@@ -58,6 +58,9 @@ async def test_when_github_rejects_a_review_every_finding_still_appears_once(sto
     pull = await story.reviewed({"a.py": bug("Guard a"), "b.py": bug("Guard b")})
     [review] = pull.reviews
     assert (pull.inline, review["body"].count("Guard a"), review["body"].count("Guard b")) == ([], 1, 1)
+    assert sorted(note["path"] for note in pull.check["annotations"]) == ["a.py", "b.py"]
+    await story.after(pull.comment("writer", "/quorum dismiss F1 Intended."))
+    assert pull.comments[-1]["body"].startswith("F1 is dismissed, and your reason is lesson L1")
 
 
 @pytest.mark.parametrize("when", ["before", "after"])
