@@ -93,7 +93,7 @@ class Story:
                 async with self.services.db.system() as tx:
                     if not await tx.fetchval(BUSY):
                         return
-                await asyncio.sleep(0.01)
+                await asyncio.sleep(0.03)  # each look is a transaction, which the service would have to wait for
 
     async def reviewed(self, files, **options):
         pull = await self.repo.open(files, **options)

@@ -9,7 +9,7 @@ from app.pipelines import placeholders, runs, templates, validation
 from app.pipelines.runner import Runner
 from app.pipelines.runs import RunStep
 from app.pipelines.templates import Template
-from app.review import actions, pipeline_actions, schedules, template_actions
+from app.review import actions, pipeline_actions, retention, schedules, template_actions
 from app.store.errors import Refused
 from app.store.queue import enqueue
 from poller.scheduler import Tick
@@ -109,6 +109,9 @@ async def test_a_retry_repeats_only_what_failed_on_the_graph_that_the_run_began_
     await act(story, pipeline_actions.retry, run.id)
     assert (story.seats, pull.conclusion, len(pull.inline)) == (["security"], "neutral", 1)
     assert "Adds a ratio" in asked(story, "security")
+    await retention.tidy(story.services.store, datetime.now(UTC) + timedelta(days=91))
+    with pytest.raises(Refused, match="past its retention"):  # a condition would find nothing, and route on that
+        await act(story, pipeline_actions.retry, stale.id)
     await story.after(other.push({"more.py": "a = 1\n"}))
     with pytest.raises(Refused, match="has moved on"):
         await act(story, pipeline_actions.retry, stale.id)

@@ -1,24 +1,42 @@
 import contextlib
+import os
 import re
 import shutil
 
 import httpx2
 import pytest
+from axe_playwright_python.async_playwright import Axe
 from playwright.async_api import async_playwright, expect
 
 from app.review import spaces
 from app.web import sessions
 
 expect.set_options(timeout=20_000)
+# Chromium draws its own address bar as a web page, which costs more than ours do. Naming any feature replaces
+# Playwright's list, so most of that is repeated.
+UNUSED = (
+    "WebUIOmniboxPopup,WebUIOmniboxAimPopup,WebUIOmniboxFullPopup,PreloadTopChromeWebUI,InitialWebUI,RenderDocument,"
+    "AimEnabled,HttpsUpgrades,LensOverlay,MediaRouter,NetworkTimeServiceQuerying,OptimizationHints,PreconnectToSearch,"
+    "AvoidUnnecessaryBeforeUnloadCheckSync,PaintHolding,SpareRendererForSitePerProcess"
+)
+AXE = Axe().axe_script
+LOOKS = {"phone": ("light", 390), "dark": ("dark", 1280), "light": ("light", 1280)}
+RULES = {"light": {}, "dark": {"runOnly": ["color-contrast"]}}
+OVERFLOW = """async () => {
+    if (window.diagram) await new Promise(fitted => requestAnimationFrame(() => requestAnimationFrame(fitted)));
+    return document.documentElement.scrollWidth - innerWidth;
+}"""
 
 
 class Person(httpx2.AsyncClient):
     """A browser without the drawing."""
 
+    csrf = None
+
     async def act(self, path, do, **fields):
-        page = await self.get("/workspaces")
-        csrf = re.search(r'name="csrf" value="(\w+)"', page.text)
-        return await self.post(path, data={"csrf": csrf[1] if csrf else "", "do": do, **fields})
+        if self.csrf is None:
+            self.csrf = "".join(re.findall(r'name="csrf" value="(\w+)"', (await self.get("/workspaces")).text))
+        return await self.post(path, data={"csrf": self.csrf, "do": do, **fields})
 
 
 @pytest.fixture
@@ -45,7 +63,8 @@ async def person(unstarted):
 async def page(unstarted):
     """A tab in Chromium. A script's error or a breach of the content security policy fails the test."""
     async with async_playwright() as playwright:
-        browser = await playwright.chromium.launch(executable_path=shutil.which("chromium"), args=["--disable-gpu"])
+        switches = ["--disable-gpu", f"--disable-features={UNUSED}"]
+        browser = await playwright.chromium.launch(executable_path=shutil.which("chromium"), args=switches)
         page = await browser.new_page(viewport={"width": 1280, "height": 800}, reduced_motion="reduce")
         faults = []
         page.on("pageerror", faults.append)
@@ -53,6 +72,25 @@ async def page(unstarted):
         yield page
         await browser.close()
         assert not faults
+
+
+async def examine(page, name):
+    """Gives what axe-core finds, and any sideways scrolling. With SCREENSHOTS=folder it saves pictures too."""
+    faults = []
+    if not await page.evaluate("'axe' in window"):
+        await page.evaluate(AXE)
+    for look, (scheme, width) in LOOKS.items():
+        await page.emulate_media(color_scheme=scheme)
+        await page.set_viewport_size({"width": width, "height": 800})
+        if await page.evaluate(OVERFLOW) > 0:
+            faults.append((name, look, "scrolls sideways"))
+        if folder := os.environ.get("SCREENSHOTS"):
+            await page.screenshot(path=f"{folder}/{name}-{look}.png", full_page=True, caret="initial")
+        if look in RULES:
+            options = RULES[look] | {"resultTypes": ["violations"]}
+            found = await page.evaluate("async options => (await axe.run(options)).violations", options)
+            faults += [(name, look, each["id"], each["nodes"][0]["html"]) for each in found]
+    return faults
 
 
 async def sign_in(page, url, login):

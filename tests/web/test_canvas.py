@@ -2,10 +2,8 @@
 
 import asyncio
 import json
-import os
 
 import pytest
-from axe_playwright_python.async_playwright import Axe
 from playwright.async_api import expect
 
 from app.pipelines import templates
@@ -14,22 +12,7 @@ from tests.fakes.model import Reply
 from tests.fakes.panel import bug, panel
 from tests.pipelines.drawing import drawn, installed, runs_of, use
 from tests.story import until
-from tests.web.conftest import sign_in
-
-LOOKS = {"dark": ("dark", 1280), "phone": ("light", 390), "light": ("light", 1280)}
-
-
-async def look(page, name):
-    await page.evaluate(Axe().axe_script)
-    found = await page.evaluate("async () => (await axe.run({resultTypes: ['violations']})).violations")
-    assert not [(each["id"], each["nodes"][0]["html"]) for each in found]
-    for look, (scheme, width) in LOOKS.items():
-        await page.emulate_media(color_scheme=scheme)
-        await page.set_viewport_size({"width": width, "height": 800})
-        await page.evaluate("new Promise(drawn => requestAnimationFrame(() => requestAnimationFrame(drawn)))")
-        assert await page.evaluate("document.documentElement.scrollWidth <= innerWidth"), (name, look)
-        if folder := os.environ.get("SCREENSHOTS"):
-            await page.screenshot(path=f"{folder}/{name}-{look}.png", full_page=True)
+from tests.web.conftest import examine, sign_in
 
 
 async def drag(page, start, end):
@@ -86,7 +69,7 @@ async def test_a_pipeline_drawn_by_dragging_runs_in_parallel_until_it_is_disable
     await page.get_by_role("button", name="Save").click()
     await expect(page.get_by_role("status")).to_contain_text("Saved")
     await tile(page, "reviewer_2").click()
-    await look(page, "canvas")
+    assert not await examine(page, "canvas")
 
     hold = asyncio.Event()
     story.model.requests.clear()
@@ -104,7 +87,7 @@ async def test_a_pipeline_drawn_by_dragging_runs_in_parallel_until_it_is_disable
     hold.set()
     await expect(tile(page, "publish")).to_contain_text("Done")
     await expect(tile(page, "reviewer_2")).to_contain_text("$")
-    await look(page, "run")
+    assert not await examine(page, "run")
     await story.settled()
     assert (pull.conclusion, len(pull.inline)) == ("failure", 1)
 
@@ -115,7 +98,7 @@ async def test_a_pipeline_drawn_by_dragging_runs_in_parallel_until_it_is_disable
     assert (story.seats, pull.checks, await runs_of(story, pull, "auth_review")) == ([], [], [])
     await page.reload()
     await expect(page.locator("#template-auth_review")).to_contain_text("1 trigger fired in vain")
-    await look(page, "templates")
+    assert not await examine(page, "templates")
 
 
 async def test_a_pipeline_is_drawn_with_the_keyboard_alone(story, page):

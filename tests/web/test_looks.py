@@ -1,23 +1,16 @@
 """Every page, in both themes and on a phone. With SCREENSHOTS=folder it also saves a picture of each."""
 
-import os
-
 import pytest
-from axe_playwright_python.async_playwright import Axe
 
 from app.web import sessions
-from tests.web.conftest import address, sign_in
+from tests.web.conftest import address, examine, sign_in
 from tests.web.shop import furnish
 
-LOOKS = {"light": ("light", 1280), "dark": ("dark", 1280), "phone": ("light", 390)}
-RULES = {"light": {}, "dark": {"runOnly": ["color-contrast"]}}
-AXE = Axe().axe_script
 SWAP = """async path => {
     const response = await fetch(path);
     await htmx.swap({text: await response.text(), target: document.body, sourceElement: document.body});
     return response.status;
 }"""
-OVERFLOW = "document.documentElement.scrollWidth - innerWidth"
 
 
 @pytest.mark.parametrize("wire", ["anthropic"])  # a model with a price
@@ -54,7 +47,6 @@ async def test_every_page_is_accessible_and_fits_a_phone(story, page):
         "health": "/health",
     }
     await page.goto(story.url)
-    await page.evaluate(AXE)
     faults = await examine(page, "door")
     await sign_in(page, f"{story.url}/workspaces", "maintainer")
     faults += await tour(page, paths)
@@ -65,27 +57,10 @@ async def test_every_page_is_accessible_and_fits_a_phone(story, page):
 
 async def tour(page, paths):
     """Each page replaces the body of the one before, since axe-core takes longer to load and warm up than to run."""
-    await page.evaluate(AXE)
     faults = []
     for name, path in paths.items():
         assert await page.evaluate(SWAP, path) == (404 if name == "missing" else 200), name
         if name == "health":
             await page.get_by_role("heading", name="Credentials").wait_for()
         faults += await examine(page, name)
-    return faults
-
-
-async def examine(page, name):
-    faults = []
-    for look, (scheme, width) in LOOKS.items():
-        await page.emulate_media(color_scheme=scheme)
-        await page.set_viewport_size({"width": width, "height": 800})
-        if folder := os.environ.get("SCREENSHOTS"):
-            await page.screenshot(path=f"{folder}/{name}-{look}.png", full_page=True, caret="initial")
-        if look in RULES:
-            options = RULES[look] | {"resultTypes": ["violations"]}
-            found = await page.evaluate("async options => (await axe.run(options)).violations", options)
-            faults += [(name, look, each["id"], each["nodes"][0]["html"]) for each in found]
-        if await page.evaluate(OVERFLOW) > 0:
-            faults.append((name, look, "scrolls sideways"))
     return faults
