@@ -59,7 +59,7 @@ async def seat_reviewers(
     async with reviews.db.workspace(at.space.workspace_id) as tx:
         if any(duty not in at.round.duties for duty in duties):
             await rounds.add_duties(tx, await _still_open(tx, at), list(duties))
-        taken, ledger = await _taken(tx, at, step), await readings.of(tx, at.space.id)
+        taken, ledger = await _taken(tx, at, step, again), await readings.of(tx, at.space.id)
     due: list[tuple[Duty, list[str]]] = []
     for duty in duties:
         unread = (r for r in ledger if (again or duty.reader not in r.read_by) and (duty.reader, r.key) not in taken)
@@ -82,8 +82,11 @@ async def seat_reviewers(
         part = await _part(reviews, at, shared)
         async with reviews.db.workspace(at.space.workspace_id) as tx:
             await _still_open(tx, at)
-            part_id, taken = await seats.part(tx, at.round.id, part.keys, part.dossier), await _taken(tx, at, step)
-            for duty in (duty for duty in sharing if any((duty.reader, key) not in taken for key in part.keys)):
+            taken = await _taken(tx, at, step, again)
+            if any((duty.reader, key) in taken for duty in sharing for key in part.keys):
+                break
+            part_id = await seats.part(tx, at.round.id, part.keys, part.dossier)
+            for duty in sharing:
                 if again:
                     await readings.erase(tx, at.space.id, part.keys, duty.reader)
                 assignment = Assignment(
@@ -100,6 +103,10 @@ async def seat_reviewers(
                 if announcement := joined.pop(id(duty), None):
                     await spaces.say(tx, at.space.id, announcement)
             await seats.release(tx, at.round.id)
+    else:
+        return
+    # Another step has seated some of these hunks meanwhile, so what is left is divided anew.
+    await seat_reviewers(reviews, at, step, duties, again=again, concurrency=concurrency, brief=brief)
 
 
 async def halves(reviews: Reviews, at: Prepared, seat: Seat) -> list[Part]:
@@ -124,9 +131,9 @@ async def _still_open(tx: Tx, at: Prepared) -> Round:
     return round
 
 
-async def _taken(tx: Tx, at: Prepared, step: str) -> set[tuple[str, str]]:
-    """By reader and hunk, what this step has had a seat for, and what another step's seat is reading."""
-    return {(duty.reader, key) for duty, keys in await seats.claims(tx, at.round.id, step) for key in keys}
+async def _taken(tx: Tx, at: Prepared, step: str, again: bool) -> set[tuple[str, str]]:
+    """By reader and hunk, what this step has had a seat for, and what others are reading or, unless `again`, read."""
+    return {(duty.reader, key) for duty, keys in await seats.claims(tx, at.round.id, step, again) for key in keys}
 
 
 async def _hunks(reviews: Reviews, at: Prepared) -> list[Hunk]:

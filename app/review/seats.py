@@ -69,9 +69,10 @@ async def busy_steps(tx: Tx, round_id: int) -> set[str]:
     return {row["step"] for row in await tx.fetch(query, round_id)}
 
 
-async def claims(tx: Tx, round_id: int, step: str) -> list[tuple[Duty, list[str]]]:
-    query = "SELECT duty, hunks FROM seats WHERE round_id = $1 AND (step = $2 OR state IN ('waiting', 'seated'))"
-    return [(Duty(**duty), hunks) for duty, hunks in await tx.fetch(query, round_id, step)]
+async def claims(tx: Tx, round_id: int, step: str, again: bool) -> list[tuple[Duty, list[str]]]:
+    query = """SELECT duty, hunks FROM seats JOIN agent_run_logs ON agent_run_logs.id = run_id WHERE round_id = $1
+               AND (step = $2 OR state IN ('waiting', 'seated') OR stop_reason = 'submitted' AND NOT $3)"""
+    return [(Duty(**duty), hunks) for duty, hunks in await tx.fetch(query, round_id, step, again)]
 
 
 async def find(tx: Tx, run_id: int) -> Seat | None:

@@ -5,6 +5,7 @@ import asyncio
 import pytest
 from starlette.responses import JSONResponse
 
+from app.review import dossier
 from tests.fakes.model import Reply, submit
 from tests.fakes.panel import bug, panel, rule, scripted
 from tests.story import until
@@ -202,3 +203,26 @@ async def test_on_a_draft_dispatched_reviewers_pass_only_what_they_cover(story):
     assert pull.conclusion == "action_required" and "- Not read: `b.py`." in pull.page
     await story.after(pull.comment("writer", "/quorum review security:b.py"))
     assert pull.conclusion == "success" and "- Reviewed by security, on `openai-chat:fake`.\n" in pull.page
+
+
+async def test_a_review_asked_for_while_parts_are_being_seated_reads_nothing_twice(story, monkeypatch):
+    build, built, overtaken = dossier.build, [], asyncio.Event()
+
+    async def second_is_slow(*arguments):
+        built.append(arguments)
+        if len(built) == 2:
+            await overtaken.wait()
+        return await build(*arguments)
+
+    monkeypatch.setattr(dossier, "build", second_is_slow)
+    monkeypatch.setattr(dossier, "PART_CHARACTERS", 1000)
+    pull = await story.repo.open({f"{name}/a.py": f"{name} = '{'x' * 700}'\n" for name in "abc"})
+    await until(lambda: len(built) == 2)
+    await pull.comment("writer", "/review")
+    await until(lambda: len(story.seats) == 9)
+    async with asyncio.timeout(10):
+        while (await story.said(pull)).count("Adds a ratio") < 9:
+            await asyncio.sleep(0.02)
+    overtaken.set()
+    await story.settled()
+    assert (len(story.seats), pull.conclusion) == (9, "success")

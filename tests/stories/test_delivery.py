@@ -108,3 +108,9 @@ async def test_a_finding_with_a_blank_title_goes_back_to_the_model(story):
     pull = await story.reviewed({"a.py": "a = 1\n"})
     assert pull.check["output"]["title"] == "Block: Guard the division (F1, p0)"
     assert pull.reviews[0]["body"].startswith("Quorum has 1 new finding, at p0.\n")
+
+
+async def test_findings_that_overflow_the_check_leave_room_for_what_was_not_read(story):
+    found(story, *(report("long.py", f"line_{n} = {n}", priority="p3", body="é" * 2000) for n in range(11, 31)))
+    summary = (await story.reviewed({"long.py": LONG, "uv.lock": "a\n"})).check["output"]["summary"]
+    assert "</details>\n\n…\n### Walkthrough" in summary and "- Not read (lock file): `uv.lock`." in summary
