@@ -2,8 +2,6 @@
 
 import asyncio
 
-import pytest
-
 from app.mcp import shapes
 from tests.fakes.model import Reply, submit
 from tests.fakes.panel import bug, diff_of, panel, rule, scripted
@@ -26,12 +24,11 @@ def held(story, seat):
     return release
 
 
-@pytest.mark.parametrize("mode", ["auto", "legacy"])
-async def test_dispatched_reviewers_findings_reach_the_space_and_the_check(story, mode):
+async def test_dispatched_reviewers_findings_reach_the_space_and_the_check(story):
     files = {"src/auth/login.py": bug("Check the password"), "src/cart.py": bug("Guard the division", "p1")}
     pull = await story.reviewed(files, draft=True)
     release = held(story, "security")
-    async with agent_of(story, mode=mode) as agent:
+    async with agent_of(story) as agent:
         space = await agent.space(pull)
         assert (space, story.model.requests) == (await agent.space(pull), [])
         reviewers = [{"role": "reviewer"}, {"role": "security", "scope": "src/auth/**"}, {"role": "sommelier"}]
@@ -99,7 +96,7 @@ async def test_a_push_during_the_wait_is_not_answered_with_the_verdict_before_it
 
 async def test_an_added_finding_is_ruled_on_and_can_be_dismissed_and_reopened_but_teaches_nothing(story):
     pull = await story.reviewed({"ratio.py": "count = 0\nratio = 1 / count\n"})
-    async with agent_of(story, name="fixer") as agent:
+    async with agent_of(story, mode="legacy", name="fixer") as agent:  # the older handshake
         at = {"space_id": await agent.space(pull)}
         misquoted = await story.after(agent.refused("add_finding", **at, **FAULT | {"quote": "x = y"}, priority="p0"))
         assert "quote" in misquoted and len(pull.checks) == 1
