@@ -43,7 +43,9 @@ def printing(data):
 
 
 def sleepers():
-    return [each for each in psutil.Process().children(recursive=True) if each.name() == "sleep"]
+    """`process_iter` passes over one that ends meanwhile."""
+    ours = {each.pid for each in psutil.Process().children(recursive=True)}
+    return [each for each in psutil.process_iter(["name"]) if each.pid in ours and each.info["name"] == "sleep"]
 
 
 async def test_a_linters_sarif_on_changed_lines_goes_before_the_lead(story, sandboxed, data_dir):
