@@ -17,6 +17,7 @@ from tests.faults.fleet import fleet
 from tests.faults.traffic import PATIENCE_SECONDS, Traffic, patiently
 
 FAULTS = "kill", "pause", "terminate", "restart_database"
+BASELINE = "SELECT FROM watches WHERE seen IS NOT NULL"
 # A row that stays as it is belongs to a replica that is gone.
 HELD = """SELECT 'job', id, heartbeat FROM pgqueuer WHERE status = 'picked'
           UNION ALL SELECT 'write', id, leased_until FROM outbox WHERE status = 'pending' AND attempts > 0"""
@@ -35,6 +36,7 @@ class Havoc:
     def __init__(self, fleet, seed, severity):
         self.fleet, self.dice, self.severity = fleet, random.Random(seed), severity
         self.traffic, self.outcome, self.thaws = Traffic(fleet, seed), Outcome(), []
+        self.alone = True  # whether this wave has one fault, which can then be timed
         self.targets = {name: asyncio.Lock() for name in [*fleet.replicas, "database"]}
 
     async def run(self, waves, pulls):
@@ -44,8 +46,9 @@ class Havoc:
                 for _ in range(pulls):
                     authors.create_task(self.traffic.author(self.dice.uniform(0, 4)))
                 replicas = self.dice.sample(self.fleet.replicas, 2)
+                self.alone = len(faults) == 1
                 took = await asyncio.gather(*(self._strike(f, replicas[n % 2]) for n, f in enumerate(faults)))
-                if len(faults) == 1 and took[0] is not None:
+                if self.alone and took[0] is not None:
                     self.outcome.seconds[faults[0]] += took
         with contextlib.suppress(TimeoutError):
             await asyncio.wait_for(self._settled(), PATIENCE_SECONDS)
@@ -65,7 +68,7 @@ class Havoc:
         """Gives the time until all that it held was taken up again."""
 
         async def resumed():
-            held = set(map(tuple, await self.fleet.fetch(HELD)))
+            held = set(map(tuple, await self.fleet.fetch(HELD))) if self.alone else set()
             while held := held & set(map(tuple, await self.fleet.fetch(HELD))):
                 await asyncio.sleep(0.2)
             return time.monotonic() - began
@@ -124,4 +127,7 @@ class Havoc:
 async def wreak(folder, seed, waves, pulls, severity=1):
     """Each wave is a list of FAULTS, which overlap, and has `pulls` new pull requests."""
     async with fleet(folder, poll_seconds=2) as made:
+        async with asyncio.timeout(PATIENCE_SECONDS):
+            while not await made.fetch(BASELINE):  # what comes before the first poll of all is history to the poller
+                await asyncio.sleep(0.1)
         return await Havoc(made, seed, severity).run(waves, pulls)
