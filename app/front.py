@@ -66,6 +66,12 @@ class _Server(uvicorn.Server):
     def capture_signals(self) -> Any:
         return contextlib.nullcontext()
 
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        """The services have closed by now, and a live page's stream would never end by itself."""
+        for connection in list(self.server_state.connections):
+            connection.transport.close()
+        await super().shutdown(sockets)
+
 
 @contextlib.asynccontextmanager
 async def listening(front: Front, boot: Boot) -> AsyncIterator[None]:

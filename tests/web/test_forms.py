@@ -146,7 +146,7 @@ async def test_a_failed_write_and_a_failed_job_are_retried(story, base, person):
         assert [job["entrypoint"] for job in await queue.failed(tx, None)] == ["Theirs"]
 
 
-async def test_stop_reaches_a_run_on_another_replica(story, base, person):
+async def test_stop_reaches_a_run_on_another_replica_which_then_ends_quietly(story, base, person, caplog):
     story.model.answer = lambda _: Reply([submit()], hold=asyncio.Event())
     await story.configure(level="light")
     await story.repo.open({"b.py": bug()})
@@ -159,8 +159,10 @@ async def test_stop_reaches_a_run_on_another_replica(story, base, person):
         await writer.act(f"{base}/observability", "stop", run_id=run)
         await until(lambda: request.abandoned)
         assert "writer stopped the run" in (await writer.get(f"{base}/observability/runs/{run}")).text
+        left_open = await writer.send(writer.build_request("GET", f"{base}/observability?live"), stream=True)
     finally:
         await other.stop()
+    assert left_open.status_code == 200 and not [each for each in caplog.records if each.levelname == "ERROR"]
 
 
 async def test_first_run_choices_reach_the_manifest_and_a_key_stays_with_its_address(story, person):
