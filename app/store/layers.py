@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any, Generic, TypeVar
 
-from pydantic import BeforeValidator, SecretStr, ValidationError
-from pydantic_settings import BaseSettings, EnvSettingsSource, PydanticBaseSettingsSource, SettingsConfigDict
+from pydantic import BaseModel, BeforeValidator, SecretStr, ValidationError
+from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict
 
 from app.store import audit, keys, redaction
 from app.store.database import Tx, lock, notify
@@ -38,11 +38,9 @@ class Declared(BaseSettings):
         frozen=True,
     )
 
-    @classmethod
-    def settings_customise_sources(
-        cls, settings_cls: type[BaseSettings], *args: Any, **sources: PydanticBaseSettingsSource
-    ) -> tuple[PydanticBaseSettingsSource, ...]:
-        return (sources["init_settings"],)
+    def __init__(self, **values: Any) -> None:
+        """Takes only what it is given. `resolve` decides where variables stand among the layers."""
+        BaseModel.__init__(self, **values)
 
     @classmethod
     def variables(cls) -> dict[str, Any]:
