@@ -18,6 +18,7 @@ OPTIONS = """
 listen_addresses = ''
 unix_socket_permissions = 0700
 shared_buffers = 24MB
+max_logical_replication_workers = 0
 max_connections = 60
 max_wal_size = 256MB
 log_min_error_statement = panic

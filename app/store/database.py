@@ -34,7 +34,7 @@ DISCONNECTED = (
 )
 # Not the fault of the work, which can be taken up again as it stands.
 INTERRUPTIONS = (*DISCONNECTED, Unavailable, asyncpg.InsufficientResourcesError, asyncpg.TransactionRollbackError)
-POOL_SIZE = 6
+POOL_SIZE = 4  # enough for one event loop, and each costs PostgreSQL some 13 MB
 RESERVED_SIZE = 2
 PATIENCE_SECONDS = 30.0
 SILENCE_SECONDS = 5.0
