@@ -14,6 +14,7 @@ DEPARTURES = (
     r"^answer .*\.(line|position): None ",  # of an outdated comment
     r"\.account: '(name|slug|created_at|updated_at)' is a required",  # a user or an enterprise, described as both
     r"\.app\.events\[]: 'merge_group' is not one of",  # an event that is newer than this list
+    r"^payload.*\.labels\[]\.archived_(at|by): no such field",  # required of a label, but not of its copy in a webhook
 )
 FORMATS = FormatChecker(())
 FORMATS.checks("date-time", ValueError)(lambda text: not isinstance(text, str) or datetime.fromisoformat(text).tzinfo)
