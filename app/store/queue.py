@@ -25,7 +25,6 @@ log = logging.getLogger(__name__)
 
 # `quorum review` sets this, so that only its own process takes the jobs that it makes.
 NAMESPACE = ContextVar("namespace", default="")
-CURRENT_JOB = ContextVar["Job | None"]("job", default=None)
 LONGEST_BACKOFF_SECONDS = 300
 HEARTBEAT_SECONDS = 8.0  # of silence, after which a job passes to another worker
 MOST_OF_A_KIND = 500  # that one worker runs at once; the rest of a flood waits in the database
@@ -179,7 +178,6 @@ class Worker:
                 raise RetryRequested(timedelta(seconds=wait))
 
         async def attempt(job: J, job_id: int, number: int) -> float | None:
-            CURRENT_JOB.set(job)
             try:
                 await self._interruptibly(job_id, handler(job))
             except Obsolete:
