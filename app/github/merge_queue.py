@@ -12,7 +12,6 @@ from app.github.host import Where
 from app.github.merge_groups import Group, ShowGroup
 from app.github.sending import Sending
 from app.github.services import Services
-from app.pipelines.graph import PULL_REQUEST_EVENTS
 from app.review import actions, lifecycle, rounds, safe_text, spaces, workspaces
 from app.review.report import MAX_BYTES
 from app.review.rounds import Request, Round
@@ -161,7 +160,7 @@ async def _have_reviewed(services: Services, job: CheckGroup, number: int, head_
         if job.by and (round is None or round.conclusion in ("action_required", "cancelled")):
             await actions.review(tx, space.id, job.by)
         elif round is None or round.status == "cancelled":
-            await lifecycle.announce(tx, space, PULL_REQUEST_EVENTS, Request())
+            await lifecycle.announce(tx, space, Request())
 
 
 def _is_queued(space: spaces.Space, head_sha: str, base_ref: str) -> bool:

@@ -7,7 +7,6 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 
 from app.store.layers import AnyCase, Entries
 
-PULL_REQUEST_EVENTS = ("ExternalPrDetected", "PullRequestPublished", "PullRequestUpdated")
 MAX_NODES = 100
 
 Event = Literal["ExternalPrDetected", "PullRequestPublished", "PullRequestUpdated", "schedule", "manual"]

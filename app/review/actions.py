@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from app.engine import runs as agent_runs
 from app.engine.tools import ToolError
 from app.pipelines import templates
-from app.pipelines.graph import PULL_REQUEST_EVENTS, Trigger
+from app.pipelines.graph import Trigger
 from app.pipelines.templates import Template
 from app.review import agents, findings, lessons, lifecycle, nodes, rounds, rulings, seats, spaces
 from app.review.ground import Duty
@@ -40,7 +40,7 @@ async def review(tx: Tx, space_id: int, actor: str, *, level: Level | None = Non
     space = await _acting(tx, space_id, actor, "review", level=level, full=full)
     if (running := await rounds.current(tx, space)) and running.open and (level or full):
         await lifecycle.call_off(tx, space, running.id, to_space("restarted", actor=actor))
-    round = await lifecycle.announce(tx, space, _events(space), Request(by=actor, level=level, full=full))
+    round = await lifecycle.announce(tx, space, Request(by=actor, level=level, full=full))
     if round is None:
         raise Refused("No enabled pipeline template applies to this pull request. Enable pr_review in the settings.")
     return round
@@ -132,7 +132,7 @@ async def resume(tx: Tx, space_id: int, actor: str) -> None:
     round = await rounds.current(tx, space)
     if round.gaps if round else not space.draft:
         request = Request(by=round.request.by if round else None)
-        await lifecycle.announce(tx, await spaces.get(tx, space.id), _events(space), request)
+        await lifecycle.announce(tx, await spaces.get(tx, space.id), request)
 
 
 async def cancel(tx: Tx, space_id: int, actor: str) -> None:
@@ -166,12 +166,6 @@ async def _convene(tx: Tx, space: Space, actor: str, duties: list[Duty], concurr
     trigger = Trigger(id=template.graph.triggers[-1].id, event="manual")
     inputs = {"duties": duties, "concurrency": concurrency}
     return await lifecycle.start(tx, space, [(template, trigger)], Request(by=actor), inputs)
-
-
-def _events(space: Space) -> list[str]:
-    """A pull request was opened either through Quorum or on GitHub, and never has the other's event."""
-    other = "ExternalPrDetected" if space.published else "PullRequestPublished"
-    return [event for event in PULL_REQUEST_EVENTS if event != other]
 
 
 async def _rule(tx: Tx, space: Space, node: ReviewNode, status: nodes.Status, actor: str, reason: str) -> None:

@@ -1,6 +1,6 @@
 """What a reading of a pull request makes due, and how rounds begin and are called off. All under the space's lock."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from app.engine import runs as agent_runs
@@ -16,6 +16,8 @@ from app.review.wording import to_space
 from app.store import tracing
 from app.store.database import Tx
 from app.store.queue import Job, enqueue
+
+UPDATED = "PullRequestUpdated"
 
 
 class SpaceClosed(Job):
@@ -43,8 +45,7 @@ async def notice(tx: Tx, pull: ReviewSpaceAssociation, ticket: int, *, quietly: 
         if relabelled := bool(space.announced) and before.labels != space.labels and unreviewed:
             await spaces.set_announced(tx, space.id, "")  # so that it stays due after a quiet reading
         if not quietly and (relabelled or space.announced != signature(space)):
-            first = "PullRequestPublished" if space.published else "ExternalPrDetected"
-            await announce(tx, space, [first if space.announced is None else "PullRequestUpdated"], Request())
+            await announce(tx, space, Request(), _opening(space) if space.announced is None else UPDATED)
     return space
 
 
@@ -52,10 +53,13 @@ def signature(space: Space) -> str:
     return f"{space.head_sha} {space.base_ref} {'draft' if space.draft else 'ready'}"
 
 
-async def announce(tx: Tx, space: Space, events: Collection[str], request: Request) -> Round | None:
-    """Starts each template that listens. With none there is no round, and so no check."""
+async def announce(tx: Tx, space: Space, request: Request, event: str | None = None) -> Round | None:
+    """Starts each template that listens for the event, or for any that this pull request can have.
+
+    With none there is no round, and so no check.
+    """
     await spaces.set_announced(tx, space.id, signature(space))
-    fired = await templates.fired(tx, events, space.payload)
+    fired = await templates.fired(tx, [event] if event else [_opening(space), UPDATED], space.payload)
     return await start(tx, space, fired, request) if fired else None
 
 
@@ -126,6 +130,11 @@ async def stop_seats(tx: Tx, round_id: int, cause: str, step_prefix: str = "") -
     busy = [seat.run_id for seat in await seats.of(tx, round_id) if seat.busy and seat.step.startswith(step_prefix)]
     await agent_runs.stop(tx, busy, cause)
     await seats.leave(tx, busy)
+
+
+def _opening(space: Space) -> str:
+    """A pull request was opened either through Quorum or on GitHub, and never has the other's event."""
+    return "PullRequestPublished" if space.published else "ExternalPrDetected"
 
 
 async def _stop_work(tx: Tx, round: Round, cause: str) -> None:

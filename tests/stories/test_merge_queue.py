@@ -86,3 +86,15 @@ async def test_a_group_that_github_does_not_show_never_passes(story, monkeypatch
 def test_a_group_passes_only_if_it_has_pull_requests_and_all_of_them_pass(conclusions):
     passes = bool(conclusions) and all(each in PASSING for each in conclusions)
     assert (merge_queue.conclusion_of(conclusions) in PASSING) == passes
+
+
+async def test_a_published_pull_request_that_the_queue_has_reviewed_keeps_its_own_event(story):
+    story.model.answer = lambda _: Reply(hold=asyncio.Event())
+    pull = await story.repo.open(CLEAN, author=story.github.bot)
+    await until(lambda: story.model.requests)
+    await story.after(pull.comment("maintainer", "/quorum cancel"))
+    story.model.answer = panel
+    await story.after(story.repo.enqueue(pull))
+    async with story.tx() as tx:
+        events = [row["event"] for row in await tx.fetch("SELECT event FROM pipeline_runs ORDER BY id")]
+    assert events == ["PullRequestPublished"] * 2
