@@ -18,6 +18,7 @@ from app.github.services import Services
 from app.store import metrics
 from app.store.errors import Misconfigured
 from app.store.settings import Boot, host_and_port
+from app.web.login import local_url
 
 
 class Front:
@@ -88,8 +89,7 @@ async def listening(front: Front, boot: Boot) -> AsyncIterator[None]:
                     f"Cannot listen on {address} ({error.strerror}). Set QUORUM_{variable}_ADDR."
                 ) from None
             listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            shown = {"0.0.0.0": "127.0.0.1", "::": "[::1]"}.get(host, f"[{host}]" if ":" in host else host)
-            front.urls[name] = f"http://{shown}:{listener.getsockname()[1]}"
+            front.urls[name] = local_url(f"{host}:{listener.getsockname()[1]}")
             config = uvicorn.Config(
                 getattr(front, name),
                 interface="asgi3",

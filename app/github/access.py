@@ -12,6 +12,7 @@ from urllib.parse import urlencode
 
 from app.github import sync
 from app.github.client import Api, GitHubError
+from app.github.host import Where
 from app.github.services import Services
 from app.review.workspaces import Repository, Workspace
 
@@ -81,7 +82,7 @@ class People:
 
         async def ask() -> bool:
             with self._as(user) as api:
-                found = await api.get(f"/repos/{repository.owner}/{repository.name}")
+                found = await api.get(Where.within(workspace.id, repository).path)
                 return (found["id"], found["private"]) == (repository.id, False) and await self._admitted(workspace)
             return False
 
@@ -97,7 +98,7 @@ class People:
         return False
 
     async def role(self, user: User, workspace: Workspace, repository: Repository) -> Role:
-        path = f"/repos/{repository.owner}/{repository.name}/collaborators/{user.login}/permission"
+        path = f"{Where.within(workspace.id, repository).path}/collaborators/{user.login}/permission"
         try:
             answer = await self._github.installation(workspace.id).get(path)
         except GitHubError as error:

@@ -47,9 +47,7 @@ async def _empty(services: Services, job: Deliver) -> None:
                 return
             repository = await workspaces.repository(tx, write.repository_id)
         assert repository
-        where = Where(
-            installation_id=job.workspace_id, repository_id=repository.id, owner=repository.owner, name=repository.name
-        )
+        where = Where.within(job.workspace_id, repository)
         status, error, wait = await _attempt(Sending(services, write, where))
         async with services.db.workspace(job.workspace_id) as tx:
             await outbox.settle(tx, write, status, error, wait=wait)

@@ -10,6 +10,7 @@ from pydantic import BaseModel
 from app.github.client import GitHub, GitHubError
 from app.review.reviews import Bases
 from app.review.spaces import Space
+from app.review.workspaces import Repository
 from app.source.cache import GitCache, Remote
 from app.source.git import SourceError
 from app.store.errors import Refused
@@ -28,6 +29,12 @@ class Where(BaseModel):
     def of(cls, space: Space) -> "Where":
         return cls(
             installation_id=space.workspace_id, repository_id=space.repository_id, owner=space.owner, name=space.name
+        )
+
+    @classmethod
+    def within(cls, installation_id: int, repository: Repository) -> "Where":
+        return cls(
+            installation_id=installation_id, repository_id=repository.id, owner=repository.owner, name=repository.name
         )
 
     @property

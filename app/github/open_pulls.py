@@ -7,6 +7,7 @@ from datetime import datetime
 from pydantic import AliasPath, BaseModel, Field
 
 from app.github.client import GitHub, GitHubError
+from app.github.host import Where
 from app.review.workspaces import Repository
 
 MOST = 50
@@ -25,7 +26,7 @@ async def latest(
     github: GitHub, workspace_id: int, repositories: Sequence[Repository]
 ) -> list[tuple[Repository, OpenPull]]:
     async def of(repository: Repository) -> list[tuple[Repository, OpenPull]]:
-        path = f"/repos/{repository.owner}/{repository.name}/pulls"
+        path = f"{Where.within(workspace_id, repository).path}/pulls"
         try:
             pulls = await github.installation(workspace_id).get(path, sort="updated", direction="desc", per_page=MOST)
         except GitHubError as error:

@@ -45,9 +45,7 @@ class Caller:
             found = await self._known(owner, name)
         if found is None:
             raise Refused(f"repo_owner, repo_name: this workspace has no repository {owner}/{name}.")
-        return Where(
-            installation_id=self.token.workspace_id, repository_id=found.id, owner=found.owner, name=found.name
-        )
+        return Where.within(self.token.workspace_id, found)
 
     async def _known(self, owner: str, name: str) -> workspaces.Repository | None:
         async with self.tx() as tx:

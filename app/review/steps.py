@@ -65,16 +65,14 @@ class Steps:
             at, step, lambda found: duty.agent in found.agents and duty.covers(found.place.path)
         )
 
-    async def consolidate(self, step: Step[Consolidate | Publish]) -> dict[str, Any]:
-        at = await self.prepared(step)
-        if not await lead.consolidate(self.reviews, at, step.key):
-            raise Suspended
-        return await self._submitted(at, step, lambda node: node.status == "open")
+    async def consolidate(self, step: Step[Consolidate]) -> dict[str, Any]:
+        return await self._consolidated(await self.prepared(step), step)
 
     async def publish(self, step: Step[Publish]) -> dict[str, Any]:
         """The verdict goes out when every run in the round has ended, since they share one check."""
-        output = await self.consolidate(step)
-        await self._refuse_if_owed(step)
+        at = await self.prepared(step)
+        output = await self._consolidated(at, step)
+        await self._refuse_if_owed(at)
         return output
 
     async def script(self, step: Step[Script]) -> dict[str, Any]:
@@ -92,9 +90,13 @@ class Steps:
     def state(self, at: Prepared, step: Step[Any]) -> dict[str, Any]:
         return step.state | {"repo_local_path": str(self.reviews.cache.path(at.space.cache_key))}
 
-    async def _refuse_if_owed(self, step: Step[Publish]) -> None:
+    async def _consolidated(self, at: Prepared, step: Step[Consolidate | Publish]) -> dict[str, Any]:
+        if not await lead.consolidate(self.reviews, at, step.key):
+            raise Suspended
+        return await self._submitted(at, step, lambda node: node.status == "open")
+
+    async def _refuse_if_owed(self, at: Prepared) -> None:
         """A later round at the same head must not pass over a template's own steps that never finished."""
-        at = await self.prepared(step)
         async with self.reviews.db.workspace(at.space.workspace_id) as tx:
             here = [
                 round.id

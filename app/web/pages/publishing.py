@@ -28,7 +28,7 @@ async def publish(visit: Visit) -> Response:
 
 
 def _where(visit: Visit, found: Repository) -> Where:
-    return Where(installation_id=visit.workspace.id, repository_id=found.id, owner=found.owner, name=found.name)
+    return Where.within(visit.workspace.id, found)
 
 
 PAGES = [

@@ -29,7 +29,7 @@ async def on_github(visit: Visit) -> View:
 
 async def review(visit: Visit) -> Response:
     chosen = visit.repository
-    where = Where(installation_id=visit.workspace.id, repository_id=chosen.id, owner=chosen.owner, name=chosen.name)
+    where = Where.within(visit.workspace.id, chosen)
     space = await sync.read(visit.services, where, visit.number("number"), quietly=True)
     async with visit.tx() as tx:
         await actions.review(tx, space.id, visit.actor)
