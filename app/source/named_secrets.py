@@ -3,10 +3,13 @@
 import re
 from collections.abc import Iterator
 
+# Without quotes, a random key goes on past signs that would end any other value.
+_SIGNED = r"[\w!@\#$%^&*()=+-]{24,200}+(?!\S)"
 # What may stand between a name and its value.
-_JOINTS = r"""
-    (?: \[\d*\] | :\ ?[\w&.\[\]|'\ ]{1,30}? | \ string )? \ *+ (?: :=|=>|={1,3}|!==? )  # = after a type, or none
-  | [\\"'\])]{0,3} \ *+ (?: :=|=>|={1,3}|:-?|\|\||\?\?|or\ )     # after a lookup, or as its default
+_JOINTS = rf"""
+    :\ (?='|{_SIGNED})                                         # so that the start of a key is not taken for a type
+  | (?: \[\d*\] | :\ ?[\w&.\[\]|'\ ]{{1,30}}? | \ string )? \ *+ (?: :=|=>|={{1,3}}|!==? )  # = after a type, or none
+  | [\\"'\])]{{0,3}} \ *+ (?: :=|=>|={{1,3}}|:-?|\|\||\?\?|or\ )     # after a lookup, or as its default
   | ["'] \ *+ , | \( | >                                       # an argument, or a tag's content
   | ["']? \s++ value \ *+ [=:]                                 # the next attribute or key
   | [ \t]                                                      # #define, or an option
@@ -15,7 +18,11 @@ _VALUE = r"""[ \t]*+ (?: [@bru]? \\? (?P<quote>["'`]) (?P<quoted>(?:(?!\\?(?P=qu
                        | (?P<bare>[^\s"'`;&|,<>()\[\]{}\\]{8,4000}+) (?![(\[{]) )"""
 # A pattern for each word, since `re` is quick only at one that opens with a literal.
 _NAMED = [
-    re.compile(rf"(?P<word>{word}) (?P<rest>[\w-]{{0,20}}+) (?P<joint>{_JOINTS}) {_VALUE}", re.VERBOSE)
+    re.compile(
+        rf"""(?P<word>{word}) (?P<rest>[\w-]{{0,20}}+) (?P<joint>{_JOINTS})
+             (?=[ \t]*+ (?P<signed>{_SIGNED}))? (?: {_VALUE} | [ \t]*+ (?P=signed) )""",
+        re.VERBOSE,
+    )
     for word in ("pass(?:word|wd|phrase)?", "pwd", "secret", "token", "key", "credential")
 ]
 # In a .env file, brackets and other signs are part of the value.
@@ -45,8 +52,13 @@ def named_values(text: str, lowered: str) -> Iterator[tuple[int, int]]:
         for outer in pattern.finditer(lowered):
             # A value may hold a name of its own, as in `cache_key = "https://…?api_key=…"`.
             for match in outer, *pattern.finditer(lowered, outer.end("joint"), outer.end()):
+                if not _names_secret(text, match) or _is_code(match):
+                    continue
                 start, end = match.span("quoted" if match["quoted"] else "bare")
-                if _names_secret(text, match) and _is_secret(text[start:end], match) and not _is_code(match):
+                signed = text[match.start("signed") : match.end("signed")]
+                if is_random_key(signed) or (match["joint"] == ": " and _is_secret(signed, match)):
+                    yield match.span("signed")
+                elif _is_secret(text[start:end], match):
                     yield start, end
     for match in _VARIABLE.finditer(text):
         if is_password(value := match[1]) and not (_NO_VALUE.search(value) or _CALL.fullmatch(value)):
@@ -62,7 +74,17 @@ def is_generated(value: str) -> bool:
     pieces = _PIECE.findall(value)
     if not (any(map(str.isdigit, pieces)) or len(re.findall("[a-z][A-Z]", value)) >= 3):
         return False
-    return sum(len(piece) for piece in pieces if _is_word(piece)) < 0.55 * sum(map(len, pieces))
+    return sum(len(piece) for piece in pieces if is_word(piece)) < 0.55 * sum(map(len, pieces))
+
+
+def is_random_key(value: str) -> bool:
+    """Drawn from signs as well as letters and digits, as Django's is. Some of them spell code by chance."""
+    signs = set(re.findall(r"[^A-Za-z0-9]", value))
+    if not 24 <= len(value) <= 200 or signs & set("\"'\\") or "://" in value or not value.isascii():
+        return False
+    fewest = 7 if signs & set("{}<>") else 4  # a template has several signs, too
+    rare = signs & set("!@#%^&*")  # in code and templates
+    return len(signs) >= fewest and (len(rare) >= 3 or is_generated(value))
 
 
 def is_password(value: str) -> bool:
@@ -71,7 +93,7 @@ def is_password(value: str) -> bool:
     return is_generated(value) or bool(is_chosen and not _MADE_UP.fullmatch(value))
 
 
-def _is_word(piece: str) -> bool:
+def is_word(piece: str) -> bool:
     vowels = len(re.findall("[aeiouy]", piece := piece.lower()))
     return len(piece) >= 3 and vowels >= len(piece) / 5 and not _NOT_ENGLISH.search(piece)
 
@@ -94,6 +116,8 @@ def _is_code(match: re.Match[str]) -> bool:
 
 
 def _is_secret(value: str, match: re.Match[str]) -> bool:
+    if is_random_key(value) and re.search(r"[!@#$%^&*]", value):  # which a path lacks
+        return True
     if _NO_VALUE.search(value):
         return False
     if is_generated(value):

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from app.source import scanner
-from app.source.named_secrets import is_generated, is_password, named_values
+from app.source.named_secrets import is_generated, is_password, is_random_key, is_word, named_values
 from app.store import redaction
 
 MASK = "[redacted:"
@@ -27,8 +27,8 @@ _SUSPECTED = {
 }
 _TOKEN = re.compile(r"[\w+/=.~:%|@!#-]+")  # a rule that matches a whole block must not hide the code in it
 _CODE = re.compile(
-    r"""(?: ` | [$\\]\( | @\{ ) (?: .*[`)}] | .{0,12} )         # what a shell or a string runs in place
-      | (?<![\w.]) [\w.]++ \(["'] .* | ^[\w.]++ \(.{0,24}\);?$  # a call
+    r"""(?: ` | [$\\]\( | [@$\#{]\{ | <% ) (?: .*[`)}>] | .{0,12} )  # what a shell or a string runs in place
+      | (?<![\w.]) [\w.]++ \(["'] .* | ^[\w.]++ \(.*\);?$       # a call
       | (?:[;|&]|&&|\|\|) (?: [a-z]{2,12}\d? | [\w.~-]*+/[\w./-]++ ) (?: [;|].* | (?=&) | $ )  # a further command""",
     re.VERBOSE,
 )
@@ -50,6 +50,7 @@ class Secret:
     end: int
     kind: str
     certain: bool = False
+    may_run: bool = False
 
 
 def mask(text: str) -> str:
@@ -60,7 +61,8 @@ def mask(text: str) -> str:
     parts, position = [], 0
     for secret in find(text):
         tag = redaction.tag(text[secret.start : secret.end])
-        parts += [text[position : secret.start], f"{MASK} {secret.kind} {tag}]"]
+        warning = " with signs that a shell or a program could run" if secret.may_run else ""
+        parts += [text[position : secret.start], f"{MASK} {secret.kind}{warning} {tag}]"]
         position = secret.end
     return "".join([*parts, text[position:]])
 
@@ -83,7 +85,8 @@ def find(text: str) -> list[Secret]:
         else:
             first = found[-1]
             surer = secret if secret.certain and not first.certain else first
-            found[-1] = Secret(first.start, max(first.end, secret.end), surer.kind, surer.certain)
+            end, may_run = max(first.end, secret.end), first.may_run or secret.may_run
+            found[-1] = replace(surer, start=first.start, end=end, may_run=may_run)
     return found
 
 
@@ -101,13 +104,36 @@ def _candidates(text: str) -> Iterator[Secret]:
 
 def _around_code(text: str, secret: Secret) -> Iterator[Secret]:
     """Anyone can write what looks like a password, and no reviewer would see what it runs."""
-    start = secret.start
-    for code in _CODE.finditer(text[secret.start : secret.end]):
+    start, value = secret.start, text[secret.start : secret.end]
+    quote = text[start - 1 : start]
+    shown = found = list(_CODE.finditer(value))
+    if is_random_key(value):  # to show all that could be code would give keys away, so the mark tells of the rest
+        shown = [code for code in found if _can_run(code[0], quote) and _is_meant(code[0])]
+    may_call = quote not in ("'", '"') and re.search(r"\w\(.*\)", _CODE.sub("", value))
+    secret = replace(secret, may_run=shown != found or bool(may_call))
+    for code in shown:
         if start < secret.start + code.start():
             yield replace(secret, start=start, end=secret.start + code.start())
         start = secret.start + code.end()
     if start < secret.end:
         yield replace(secret, start=start)
+
+
+def _can_run(code: str, quote: str) -> bool:
+    """A shell runs nothing between single quotes, and only a whole substitution between double ones."""
+    if re.match(r".\{.*\}|<%.*%>", code):  # a template is filled in whatever its quotes
+        return True
+    if quote == '"':
+        return code.startswith(("$(", "`")) and code.endswith((")", "`"))
+    return quote != "'"
+
+
+def _is_meant(code: str) -> bool:
+    """Chance seldom gives a path, a pipe, a name alone in brackets, or a word where the command stands."""
+    if re.search(r"[./|;]|^(\$\(|`)[a-z]+[)`]$", code):
+        return True
+    name = re.match(r"[$#@{(\[`<%=&_]*([a-z]{4,})(?:[$(){}`_-]|$)", code)
+    return bool(name and is_word(name[1]))
 
 
 def _guessed(text: str) -> Iterator[Secret]:

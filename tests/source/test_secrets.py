@@ -86,7 +86,8 @@ GENERATED = [
     noise(24, alphabet=string.ascii_lowercase + "0123456789"),
 ]
 CHOSEN = ["Summer2031!", "hunter2hunter2", "Tr0ub4dor#3"]
-DJANGO = "django-insecure-" + noise(50, alphabet=string.ascii_lowercase + string.digits + "!@#$%^&*(-_=+)")
+DJANGO_SIGNS = string.ascii_lowercase + string.digits + "!@#$%^&*(-_=+)"
+DJANGO = "django-insecure-" + noise(50, alphabet=DJANGO_SIGNS)
 
 
 @pytest.mark.parametrize("form", KEY_FORMS + PASSWORD_FORMS)
@@ -112,9 +113,45 @@ def test_a_value_is_hidden_only_up_to_the_code_in_it(form, code):
         assert re.sub(r"\[redacted: [\w ]+\]", "…", mask(form.format(value + code))) == form.format(f"…{code}")
 
 
-def test_a_key_that_holds_a_shells_signs_by_chance_stays_hidden_around_them():
-    shown = mask('SECRET_KEY = "k3=9x$(w7)^p2m!f8q_z4v#n6r*t1b@h5j+d0s-g9c%y3e"')
-    assert re.sub(r"\[redacted: [\w ]+\]", "…", shown) == 'SECRET_KEY = "…$(w7)…"'
+@pytest.mark.parametrize(
+    "form",
+    ["SECRET_KEY = '{}'", 'getenv("API_TOKEN", "{}")', 'SECRET_KEY="{}"', "SECRET_KEY={}\n", "  SECRET_KEY: {}\n"],
+)
+def test_a_random_key_is_hidden_whole_whatever_its_signs_spell(form):
+    by_chance = [f"k3=9x{signs}^p2m!f8q_z4v#n6r*t1b@h5j+d0s-g9c%y3e)" for signs in ("$(w7", "&qz&", "%(ab)s")]
+    for key in [*by_chance, "k3(9x^p2m!f8q_z4v#n6r*t1b)"]:
+        assert re.sub(r"\[redacted: [\w ]+\]", "…", mask(form.format(key))) == form.format("…")
+    for seed in range(300):
+        shown = re.sub(r"\[redacted: [\w ]+\]", "", mask(form.format(noise(50, seed, DJANGO_SIGNS))))
+        if form.count("'") or form.count('"'):
+            assert shown == form.format("")
+        else:  # a shell that reads such a line does run the word after an &
+            assert re.sub("&[a-z]{4,12}", "", shown) == form.format("")
+
+
+@pytest.mark.parametrize(
+    ("form", "code"),
+    [
+        ('SECRET_KEY="{}"', "$(reboot)"),
+        ('SECRET_KEY="{}"', "$(id)"),
+        ('SECRET_KEY="{}"', "$(./x1)"),
+        ('SECRET_KEY="{}"', "$(curl$IFS$X)"),
+        ('mysql --password "{}"', "`w`"),
+        ("SECRET_KEY={}", "&&reboot"),
+        ('password = "{}"', "#{system(x)}"),
+        ("password: '{}'", "<%=exec(x)%>"),
+    ],
+)
+def test_a_command_is_shown_even_beside_a_random_key(form, code):
+    shown = mask(form.format("k3=9x^p2m!f8q_z4v#n6r*t1b@h5j" + code))
+    assert re.sub(r"\[redacted: [\w ]+\]", "…", shown) == form.format(f"…{code}")
+
+
+def test_the_mark_says_so_when_what_it_hides_could_be_code_in_disguise():
+    key = "k3=9x^p2m!f8q_z4v#n6r*t1b@h5j"
+    for line in f'SECRET_KEY="{key}$(q7&w)"', f"""sh -c "TOKEN='{key}$(reboot)'\"""", f"secret=1+f(x)#{key}":
+        assert "[redacted: secret with signs that a shell or a program could run " in mask(line)
+    assert "could run" not in mask(f"SECRET_KEY = '{key}f(x)'")
 
 
 def test_two_hidden_values_can_be_told_apart_but_not_tested_against_a_guess(monkeypatch):
@@ -167,6 +204,8 @@ def test_a_private_key_is_hidden_however_it_is_written(key):
         'url += "&password="+encode(fields[1])+"&x"',
         """secret = "__import__('os').system('id1')\"""",
         'secret = "exec(input(1))"',
+        "secret=exec(chr(105)+chr(109)*2+chr(112)-x_1)",
+        "password=make_password(user_name+salt*2)",
         'label = "password:"if(run(1))else""',
         "Settings(DB_PASSWORD=read(keys[0]),",
         "secretName: shop-tls-2031",
