@@ -83,7 +83,7 @@ class Dispatch(InSpace):
 
 
 class StartReview(InSpace):
-    level: Level | None = Field(None, description="Unset: as configured.")
+    level: Level | None = Field(None, description="Adds to the configured level, and never lowers it.")
     full: bool = Field(False, description="Read again what has been read, at full cost.")
 
 

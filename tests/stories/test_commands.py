@@ -164,8 +164,8 @@ async def test_cancel_stops_the_calls_and_the_check_does_not_pass(story, pull, s
 async def test_a_draft_from_a_deleted_fork_is_reviewed_when_asked(story):
     pull = await story.reviewed({"a.py": bug()}, author="stranger", fork=True, draft=True)
     await pull.delete_fork()
-    await story.after(pull.comment("writer", "/quorum review light"))
-    assert (pull.conclusion, story.seats) == ("failure", ["engineer", "lead"])
+    await story.after(pull.comment("writer", "/quorum review"))
+    assert (pull.conclusion, set(story.seats)) == ("failure", {"qa", "architect", "engineer", "lead"})
 
 
 async def test_a_paused_review_of_a_draft_shows_what_it_found_and_resumes(story):

@@ -13,8 +13,9 @@ from app.review.records import lessons, nodes, posts
 from app.review.records.ground import Ground
 from app.review.records.nodes import Status
 from app.review.records.spaces import Space
+from app.review.round import judging
 from app.review.text.wording import phrase
-from app.review.workspace import agents
+from app.review.workspace import agents, levels
 from app.review.workspace.settings import Level, ReviewerRequest
 from app.store.database import Tx
 from app.store.errors import Refused
@@ -93,6 +94,9 @@ async def _review(order: Order, command: Command) -> None:
     tx, space_id = order.tx, order.space.id
     if command.level or command.full or not command.reviewers:
         await review_actions.review(tx, space_id, order.actor, level=command.level, full=command.full)
+    rules = await judging.settings_now(tx, order.space) if command.level else None
+    if command.level and rules and levels.falls_short(command.level, [rules.level, *rules.path_levels.values()]):
+        order.reply("idle_level", level=command.level)
     if command.reviewers:
         result = await review_actions.dispatch(tx, space_id, order.actor, command.reviewers)
         if result.unmatched:

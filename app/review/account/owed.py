@@ -11,7 +11,7 @@ from app.review.records.inventory import ChangedFile, Inventory
 from app.review.records.nodes import ReviewNode
 from app.review.records.readings import StoredHunk
 from app.review.workspace import agents
-from app.review.workspace.levels import PANELS
+from app.review.workspace.levels import PANELS, heeds_signals
 
 SPECIALIST = "security"
 
@@ -87,15 +87,17 @@ def panel(ground: Ground, inventory: Inventory) -> list[Duty]:
     duties = []
     for name in PANELS["thorough"]:
         paths = [path for path, level in levels.items() if name in PANELS[level]]
-        if len(paths) == len(levels) and name in PANELS[ground.settings.level]:
+        if len(paths) == len(levels) and name in PANELS[ground.usual_level]:
             duties.append(Duty(agent=name))
         elif paths:
             duties.append(Duty(agent=name, paths=paths))
-    reason = "the repository's rules ask for it" if ground.settings.level == "auto" else None
+    reason = "the repository's rules ask for it" if ground.usual_level == "auto" else None
     for extra in ground.settings.reviewers:
         if agent := agents.match(ground.agents, extra.role):
             duties.append(Duty(agent=agent.name, scope=extra.scope, brief=extra.prompt_override, reason=reason))
-    signals = {file.path: file.signal for file in inventory.files if file.signal and levels[file.path] == "auto"}
+    signals = {
+        file.path: file.signal for file in inventory.files if file.signal and heeds_signals(*ground.levels(file.path))
+    }
     if signals and ground.agent(SPECIALIST):
         touched = " and ".join(sorted(set(signals.values())))
         duties.append(Duty(agent=SPECIALIST, paths=list(signals), reason=f"the change touches {touched}"))

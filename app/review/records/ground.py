@@ -9,7 +9,7 @@ from app.engine.prompt import Layers
 from app.review.records.discussion import Discussion
 from app.review.records.nodes import ReviewNode
 from app.review.workspace.agents import Agent
-from app.review.workspace.levels import LOWEST_INLINE
+from app.review.workspace.levels import LOWEST_INLINE, highest
 from app.review.workspace.repository_file import Fault
 from app.review.workspace.settings import ReviewSettings
 from app.source import globs
@@ -24,6 +24,7 @@ class Ground(BaseModel):
     file_faults: list[Fault]
     agents: list[Agent]
     description: str
+    asked_level: str | None = None  # on a pull request, where it adds to the levels in `values`
     discussion: Discussion = Discussion()
     # These depend on the changed paths, which depend on the settings above.
     guidelines: dict[str, str] = {}  # the text of each rule file that applies, by its path
@@ -41,9 +42,19 @@ class Ground(BaseModel):
         scopes = self.guideline_scopes
         return {name: text for name, text in self.guidelines.items() if globs.matches(path, scopes.get(name, "**"))}
 
-    def level(self, path: str) -> str:
+    @property
+    def usual_level(self) -> str:
+        """Of a file that has none of its own."""
+        return highest(self.settings.level, self.asked_level or self.settings.level)
+
+    def levels(self, path: str) -> tuple[str, str]:
+        """The one that is configured for a file, and the one that was asked for, or else the same again."""
         by_path = reversed(self.settings.path_levels.items())
-        return next((level for glob, level in by_path if globs.matches(path, [glob])), self.settings.level)
+        configured = next((level for glob, level in by_path if globs.matches(path, [glob])), self.settings.level)
+        return configured, self.asked_level or configured
+
+    def level(self, path: str) -> str:
+        return highest(*self.levels(path))
 
     def is_minor(self, node: ReviewNode) -> bool:
         """Below its file's level, and so shown only in the check."""

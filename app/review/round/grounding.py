@@ -36,7 +36,8 @@ async def rules(reviews: ReviewServices, space: Space, request: Request) -> Grou
     async with reviews.db.workspace(space.workspace_id) as tx:
         stored = await settings.stored_layers(tx, space.repository_id)
         roster = await agents.every(tx)
-    asked: dict[str, object] = {"level": request.level, "path_levels": {}} if request.level else {}
+    # No check depends on a local review, so only there may a level replace the base branch's.
+    asked: dict[str, object] = {"level": request.level, "path_levels": {}} if request.level and space.is_local else {}
     resolved = layers.resolve(ReviewSettings, {**stored, repository_file.PATH: file.values, "command": asked})
     return Ground(
         head=space.head_sha,
@@ -47,6 +48,7 @@ async def rules(reviews: ReviewServices, space: Space, request: Request) -> Grou
         file_faults=file.faults,
         agents=roster,
         description=visible(f"{space.title}\n\n{space.body}", DESCRIPTION_CHARACTERS),
+        asked_level=None if space.is_local else request.level,
     )
 
 

@@ -25,6 +25,7 @@ from app.review.records.verdict import PASSING, Conclusion, VerdictName, worst
 from app.review.round import judging
 from app.review.text import safe_text
 from app.review.text.wording import phrase
+from app.review.workspace import levels
 from app.source.proving.set_up import Outcome
 from app.store.database import Tx
 from app.store.settings import Instance
@@ -97,6 +98,14 @@ class Overview:
     def specialists(self) -> list[Duty]:
         panel = owed.panel(self.ground, self.inventory) if self.ground and self.inventory else []
         return [duty for duty in (*panel, *self.round.duties) if duty.reason]
+
+    @property
+    def idle_level(self) -> str | None:
+        """One that was asked for in vain."""
+        if not (self.ground and self.inventory and (asked := self.ground.asked_level)):
+            return None
+        configured = (self.ground.levels(file.path)[0] for file in self.inventory.files)
+        return asked if levels.falls_short(asked, configured) else None
 
     @property
     def empty_scopes(self) -> list[Duty]:
