@@ -16,7 +16,7 @@ from app.review.actions import local_actions, review_actions
 from app.review.actions.local_actions import Preview
 from app.review.findings.rulings import number_of
 from app.review.proofs import heads
-from app.review.records import nodes, rounds, spaces
+from app.review.records import nodes, rounds, seats, spaces
 from app.review.records.rounds import Round
 from app.review.records.spaces import Message, ReviewSpaceAssociation
 from app.review.round import lifecycle
@@ -108,7 +108,7 @@ class Desk:
                     async with db.workspace(LOCAL) as tx:
                         ended = not (await rounds.get(tx, round.id)).open
                         messages = await spaces.messages(tx, round.space_id, seen)
-                        lines = [await _progress(tx, round.space_id, message) for message in messages]
+                        lines = [await _progress(tx, round, message) for message in messages]
                     seen = messages[-1].id if messages else seen
                     for line in lines:
                         yield line
@@ -150,8 +150,12 @@ def access_to(store: Store, model: str | None) -> ModelAccess | None:
     return model_access(settings.model_copy(update=changes))
 
 
-async def _progress(tx: Tx, space_id: int, message: Message) -> str:
+async def _progress(tx: Tx, round: Round, message: Message) -> str:
     if message.node and not message.text:
-        node = await nodes.get(tx, space_id, message.node)
+        node = await nodes.get(tx, round.space_id, message.node)
         return f"{message.author} proposed {node.id}: {node.title}"
-    return f"{message.author} finished: {message.text}" if message.author else message.text
+    if message.author:
+        return f"{message.author} finished: {message.text}"
+    # The result says once why seats failed, however many did.
+    causes = (seat.cause for seat in await seats.of(tx, round.id) if seat.failed)
+    return message.text.removesuffix(next(filter(message.text.endswith, causes), ""))

@@ -109,3 +109,12 @@ async def test_the_repository_file_is_checked(work):
     (work.path / ".github/quorum.yml").write_text("\ufefflevel: light\r\ngaet: hold\r\n")
     status, out, _ = await quorum(work, "config", "check")
     assert status == 1 and out.startswith(".github/quorum.yml:2: ") and "gate" in out
+
+
+async def test_with_no_model_the_hook_says_so_once(unstarted, work, tmp_path):
+    work.git("remote", "add", "origin", str(Repo(tmp_path / "origin").path))
+    work.git("reset", "--hard", work.commit(work.git("rev-parse", "HEAD"), {"cart.py": "total = 1\n"}))
+    await quorum(work, "hook", "install")
+    status, out, error = await program(work.path, "git", "push", "origin", "mine", QUORUM_MODEL="")
+    assert (status, (error + out).count("No model is configured")) == (1, 1)
+    assert "engineer did not finish." in error
