@@ -15,7 +15,6 @@ from app.review.account import transitions
 from app.review.findings import reports, rulings
 from app.review.records import lessons, nodes, rounds, seats, spaces
 from app.review.records.duties import Duty
-from app.review.records.inventory import Inventory
 from app.review.records.nodes import ReviewNode, Ruling
 from app.review.records.rounds import Request, Round
 from app.review.records.spaces import Space
@@ -130,7 +129,7 @@ async def override(tx: Tx, space_id: int, actor: str, reason: str) -> None:
     if round is None or round.status != "concluded":
         await spaces.set_announced(tx, space.id, lifecycle.signature(space))
         round = await lifecycle.open_round(tx, space, Request(by=actor))
-    inventory = await _inventory(tx, space)
+    inventory = await judging.inventory_now(tx, space)
     await rounds.set_override(tx, round.id, Override(by=actor, reason=reason, diff=inventory.diff if inventory else ""))
     await spaces.say(tx, space.id, to_space("acted", actor=actor, did="overrode the check", reason=reason))
     if round.open:
@@ -195,14 +194,8 @@ async def _convene(tx: Tx, space: Space, actor: str, duties: list[Duty], concurr
     return round
 
 
-async def _inventory(tx: Tx, space: Space) -> Inventory | None:
-    """None until the present head has been laid out."""
-    last = await rounds.last_laid_out(tx, space.id)
-    return await rounds.inventory(tx, last.id) if last and last.is_at(space) else None
-
-
 async def _check_scopes(tx: Tx, space: Space, duties: Sequence[Duty]) -> None:
-    if inventory := await _inventory(tx, space):
+    if inventory := await judging.inventory_now(tx, space):
         paths = [file.path for file in inventory.files if not (file.exempt or file.unreadable)]
         if empty := next((duty for duty in duties if duty.scope and not any(map(duty.covers, paths))), None):
             raise Refused(to_space("empty_scope", duty=empty))

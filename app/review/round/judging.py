@@ -6,6 +6,7 @@ from app.review.account.gaps import Attempt, gaps
 from app.review.account.owed import Head, Layout
 from app.review.account.routes import Route, routes
 from app.review.records import nodes, posts, readings, rounds, seats, spaces
+from app.review.records.inventory import Inventory
 from app.review.records.rounds import Round
 from app.review.records.spaces import Space
 from app.review.round import round_log
@@ -49,12 +50,27 @@ async def settings_now(tx: Tx, space: Space) -> ReviewSettings | None:
     return await settings.in_force(tx, space.repository_id, from_file)
 
 
-async def _layout(tx: Tx, space: Space, round: Round) -> Layout | None:
-    """None unless it is of the present head, and its hunks have not passed their retention period."""
+async def laid_out(tx: Tx, space: Space, round: Round | None = None) -> Round | None:
+    """The round that last laid out the present head.
+
+    Given a round, only one whose layout it can be judged on: itself, or an earlier one that was asked for no less.
+    """
     if (last := await rounds.last_laid_out(tx, space.id)) is None or not last.is_at(space):
         return None
+    if round is None or round.id == last.id:
+        return last
     asks_for_more = round.request.full or round.request.level != last.request.level
-    if last.id != round.id and asks_for_more:
+    return last if last.id < round.id and round.is_at(space) and not asks_for_more else None
+
+
+async def inventory_now(tx: Tx, space: Space) -> Inventory | None:
+    last = await laid_out(tx, space)
+    return await rounds.inventory(tx, last.id) if last else None
+
+
+async def _layout(tx: Tx, space: Space, round: Round) -> Layout | None:
+    """None once its hunks have passed their retention period, too."""
+    if (last := await laid_out(tx, space, round)) is None:
         return None
     ground, inventory = await rounds.ground(tx, last.id), await rounds.inventory(tx, last.id)
     hunks = await readings.of(tx, space.id)

@@ -166,9 +166,7 @@ async def load(tx: Tx, round_id: int) -> Overview:
     for other in [] if space.is_local else await spaces.open_at(tx, space.repository_id, round.head_sha):
         if other.id != space.id and (theirs := await rounds.current(tx, other)):
             others[other.number] = theirs.conclusion
-    # A round that was halted early at a head that had been laid out is judged on that earlier layout.
-    last = await rounds.last_laid_out(tx, space.id)
-    laid_out = last if last and last.id < round.id and last.is_at(space) and round.is_at(space) else round
+    laid_out = await judging.laid_out(tx, space, round) or round
     inventory = await rounds.inventory(tx, laid_out.id)
     return Overview(
         space=space,
