@@ -46,9 +46,9 @@ class Runner:
                 return
 
     async def give_up(self, job: RunStep, error: Exception, attempt: int | None = None) -> None:
-        said = "\n\n".join([str(error) or type(error).__name__, getattr(error, "detail", "")]).strip()
+        cause, detail = str(error) or type(error).__name__, getattr(error, "detail", "").rstrip()
         async with self.db.workspace(job.workspace_id) as tx:
-            await runs.end_step(tx, job, attempt, error=said)
+            await runs.end_step(tx, job, attempt, error=cause, detail=detail)
 
     async def _due(self, job: RunStep) -> Step[Any] | None:
         async with self.db.workspace(job.workspace_id) as tx:

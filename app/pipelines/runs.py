@@ -29,6 +29,7 @@ class StepRecord(BaseModel):
     status: Literal["running", "waiting", "done", "skipped", "failed", "cancelled"]
     output: Any
     error: str | None
+    detail: str = ""  # what a program said of the error
     started_at: datetime
     ended_at: datetime | None
 
@@ -100,14 +101,17 @@ async def start(tx: Tx, template: Template, trigger: Trigger, payload: dict[str,
     return int(run_id)
 
 
-async def end_step(tx: Tx, step: RunStep, attempt: int | None, output: Any = None, error: str | None = None) -> None:
+async def end_step(
+    tx: Tx, step: RunStep, attempt: int | None, output: Any = None, error: str | None = None, detail: str = ""
+) -> None:
     """What was begun before a retry does not end the step that the retry began."""
     present = await tx.fetchval("SELECT attempt FROM pipeline_runs WHERE id = $1 FOR NO KEY UPDATE", step.run_id)
     if attempt not in (None, present):
         return
-    query = """UPDATE pipeline_steps SET status = $3, output = $4, error = $5, ended_at = now()
+    query = """UPDATE pipeline_steps SET status = $3, output = $4, error = $5, detail = $6, ended_at = now()
                WHERE run_id = $1 AND node = $2 AND ended_at IS NULL RETURNING true"""
-    if await tx.fetchval(query, step.run_id, step.node, "done" if error is None else "failed", output, error):
+    status = "done" if error is None else "failed"
+    if await tx.fetchval(query, step.run_id, step.node, status, output, error, detail):
         await _advance(tx, step.run_id)
 
 

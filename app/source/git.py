@@ -49,11 +49,7 @@ _DAMAGE = re.compile(
 
 
 class SourceError(Refused):
-    """Source could not be fetched or read. The message is plain and short, and `detail` is what a program said."""
-
-    def __init__(self, message: str, detail: str = "") -> None:
-        super().__init__(message)
-        self.detail = detail
+    """Source could not be fetched or read. The message is plain and short."""
 
 
 class Damaged(SourceError):

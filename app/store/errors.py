@@ -7,7 +7,11 @@ if TYPE_CHECKING:
 
 
 class Refused(Exception):
-    """A request that cannot be carried out as it stands."""
+    """A request that cannot be carried out as it stands. `detail` is what a program said of it."""
+
+    def __init__(self, message: str, detail: str = "") -> None:
+        super().__init__(message)
+        self.detail = detail
 
 
 class Overtaken(Refused):

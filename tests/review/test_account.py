@@ -216,3 +216,10 @@ def test_each_transition_starts_only_where_the_diagram_says(name):
         else:
             with pytest.raises(Refused, match="is already"):
                 move(before)
+
+
+def test_a_failed_steps_cause_is_told_whole_whatever_its_shape():
+    failed = run(OWN, "opened", qa="done", lint="failed")
+    failed.steps["lint"].error = "It names a\n\nb, which is no file."
+    [gap] = missing([hunk("a", ["qa"])], OWN, [failed])
+    assert "b, which is no file." in gap.cause and not gap.detail

@@ -126,11 +126,9 @@ def _not_reached(kind: GapKind, attempt: Attempt, otherwise: str | None = "not_r
 
 
 def _failure(kind: GapKind, run: Run, step_id: str | None) -> Gap:
-    """A step's error is one sentence, and then any detail after a blank line."""
     step = run.steps[step_id] if step_id else next(step for step in run.steps.values() if step.error)
-    sentence, _, detail = (step.error or "").partition("\n\n")
-    cause = to_space("step_failed", step=step.node, template=run.template, error=sentence)
-    return Gap(kind=kind, cause=cause, cure="retry_run", detail=detail, run_id=run.id)
+    cause = to_space("step_failed", step=step.node, template=run.template, error=step.error)
+    return Gap(kind=kind, cause=cause, cure="retry_run", detail=step.detail, run_id=run.id)
 
 
 def _grouped(found: Iterable[Gap]) -> list[Gap]:

@@ -57,7 +57,7 @@ async def run(
     try:
         printed = await first_of(_until_cancelled(reviews.db, step), execute())
     except SourceError as error:
-        raise Refused(f"The script {name} gave no result. {error}\n\n{error.detail}") from None
+        raise Refused(f"The script {name} gave no result. {error}", error.detail) from None
     there = (
         await entries(change.git_dir, change.head, {each.path for each in printed.results}) if printed.results else {}
     )
@@ -68,7 +68,7 @@ async def run(
         raise Refused(f"The script {name} reports on {lost.path}, which is no file: {mask(lost.title)[:200]}")
     # A linter exits with an error for what was wrong before the change, too.
     if printed.status and not counted and not (printed.is_sarif and printed.results):
-        raise Refused(f"The script {name} exited with status {printed.status}.\n\n{printed.ending}")
+        raise Refused(f"The script {name} exited with status {printed.status}.", printed.ending)
     new = await _reports(at, change, name, counted[:MAX_FINDINGS])
     async with reviews.db.workspace(at.space.workspace_id) as tx:
         await spaces.locked(tx, at.space.id)
