@@ -28,9 +28,8 @@ class Reading:
     notes: list[str] = field(default_factory=list)
     sections: list[Section] = field(default_factory=list)
     regions: list[Region] = field(default_factory=list)
+    base_text: str = ""
     head_text: str = ""
-    before: list[Line] = field(default_factory=list)
-    after: list[Line] = field(default_factory=list)
     compared: tuple[bytes, bytes] | None = None  # what to compare, where the files themselves will not do
 
 
@@ -45,7 +44,9 @@ async def read(git_dir: Path, files: Sequence[Sides]) -> list[Reading]:
         for index, reading in enumerate(readings):
             reading.regions = diff.regions(patches[index])
             if reading.form != "packages":
-                reading.sections = diff.sections(shown[index], reading.before, reading.after)
+                # Split here, a file at a time: Python would keep the memory of a whole batch's lines for good.
+                before, after = _lines(reading.base_text, reading.form), _lines(reading.head_text, reading.form)
+                reading.sections = diff.sections(shown[index], before, after)
 
     await asyncio.to_thread(finish)
     return readings
@@ -58,14 +59,13 @@ def _begin(file: Sides) -> Reading:
         note = "lock file, as the packages that differ" + (f", from {usual} unless it says otherwise" if usual else "")
         return Reading("packages", [note], [("", rows) for rows in packages] if file.new else [])
     before, after = readable(file.path, old), readable(file.path, file.new)
-    reading = Reading(head_text=after)
+    reading = Reading(base_text=before, head_text=after)
     if notebooks.is_notebook(file.path) and (after or before).startswith((notebooks.FILLER, "# %%")):
         reading.form, reading.notes = "cells", ["notebook, as its cells without outputs"]
-    reading.before, reading.after = _lines(before, reading.form), _lines(after, reading.form)
     if not is_utf8(file.new):
         reading.notes.append("no longer saved as plain UTF-8" if old and is_utf8(old) else "not saved as plain UTF-8")
     if file.as_new or reading.form == "cells" or not (_is_by_line(old, before) and _is_by_line(file.new, after)):
-        reading.compared = _joined(reading.before), _joined(reading.after)
+        reading.compared = _joined(_lines(before, reading.form)), _joined(_lines(after, reading.form))
     return reading
 
 
