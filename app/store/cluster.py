@@ -24,6 +24,8 @@ max_wal_size = 256MB
 log_min_error_statement = panic
 log_checkpoints = off
 """
+# Unless it is given a threshold, glibc raises its own, and a connection keeps what its largest statement needed.
+ENVIRONMENT = {"PATH": os.defpath, "LC_ALL": "C", "MALLOC_TRIM_THRESHOLD_": str(128 * 1024)}
 
 
 def program(name: str) -> Path:
@@ -131,7 +133,7 @@ class Cluster:
             group=owner and owner.pw_gid,
             extra_groups=[] if owner else None,
             cwd="/",
-            env={"PATH": os.defpath, "LC_ALL": "C"},
+            env=ENVIRONMENT,
             stdin=subprocess.DEVNULL,
             capture_output=True,
             text=True,

@@ -36,6 +36,7 @@ DISCONNECTED = (
 # Not the fault of the work, which can be taken up again as it stands.
 INTERRUPTIONS = (*DISCONNECTED, Unavailable, asyncpg.InsufficientResourcesError, asyncpg.TransactionRollbackError)
 POOL_SIZE = 4  # enough for one event loop, and each costs PostgreSQL some 13 MB
+PRIVATE_POOL_SIZE = 3  # the private cluster has no network to wait for, and its memory is this machine's
 RESERVED_SIZE = 2
 PATIENCE_SECONDS = 30.0
 SILENCE_SECONDS = 5.0
@@ -75,9 +76,10 @@ END $$
 
 
 class Database:
-    def __init__(self, url: str, *, alone: bool = False) -> None:
+    def __init__(self, url: str, *, alone: bool = False, private: bool = False) -> None:
         """`alone` refuses to open while another Quorum process is connected, and makes those that start wait."""
         self.url, self._alone = _without_channel_binding(url), alone
+        self._size = PRIVATE_POOL_SIZE if private else POOL_SIZE
         self.reachable = False
         self._watchers: dict[str, set[Watch]] = defaultdict(set)
         self._channels: dict[str, Callable[[str], object]] = {TOPICS: self._wake}
@@ -87,7 +89,7 @@ class Database:
 
     async def open(self) -> None:
         pool = partial(asyncpg.create_pool, self.url, init=self._enrol, reset=_keep_session, timeout=5)
-        self._pool = await pool(min_size=1, max_size=POOL_SIZE)
+        self._pool = await pool(min_size=1, max_size=self._size)
         self._reserve = await pool(min_size=0, max_size=RESERVED_SIZE)
         try:
             await self._connect_listener()
@@ -107,7 +109,7 @@ class Database:
     async def workspace(self, workspace_id: int) -> AsyncIterator[Tx]:
         """A transaction that sees only this workspace's rows. Its backlog waits apart, and not ahead of others."""
         async with (
-            self._lines.setdefault(workspace_id, asyncio.Semaphore(POOL_SIZE)),
+            self._lines.setdefault(workspace_id, asyncio.Semaphore(self._size)),
             self._transaction(f"SET LOCAL quorum.workspace = {workspace_id:d}", PATIENCE_SECONDS) as tx,
         ):
             yield tx

@@ -81,7 +81,8 @@ async def open_database(boot: Boot, *, alone: bool = False) -> AsyncIterator[Dat
     """With its schema as it is."""
     async with contextlib.AsyncExitStack() as stack:
         cluster = Cluster(boot.data_dir)
-        db = Database(boot.database_url.get_secret_value() if boot.database_url else cluster.url, alone=alone)
+        url = boot.database_url.get_secret_value() if boot.database_url else cluster.url
+        db = Database(url, alone=alone, private=not boot.database_url)
         with explained():
             if not boot.database_url:
                 stack.push_async_callback(asyncio.to_thread, cluster.release)
