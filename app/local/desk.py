@@ -77,7 +77,7 @@ class Desk:
 
     async def review(self, change: LocalChange, tell: Callable[[str], None]) -> dict[str, Any]:
         NAMESPACE.set(f"@{uuid.uuid4().hex}")
-        db, (preview, _) = self.store.db, await asyncio.gather(self.preview(change), self.engine.warm())
+        db, preview = self.store.db, await self.preview(change)
         async with db.workspace(LOCAL) as tx:
             space = await preview.enter(tx, self.model)
             seen = max((message.id for message in await spaces.messages(tx, space.id)), default=0)
@@ -101,7 +101,8 @@ class Desk:
         db = self.store.db
         worker = Worker(db)
         jobs.register(worker, replace(preview.reviews, engine=self.engine))
-        working = asyncio.create_task(worker.run())
+        # The provider's library takes a second to load, which passes while the change is laid out.
+        working = asyncio.gather(worker.run(), self.engine.warm())
         try:
             with db.watch(spaces.topic(round.space_id)) as changed:
                 async for _ in changed:

@@ -1,5 +1,6 @@
 """`quorum review` and `quorum dismiss`, in this process or on the server that QUORUM_SERVER names."""
 
+import asyncio
 import contextlib
 import hashlib
 import os
@@ -13,6 +14,7 @@ from app.review.records.verdict import Gap
 from app.source.cache import git_cache
 from app.source.clone import Clone, masked_output
 from app.source.local import LocalChange, Target, capture
+from app.source.secrets import mask
 from app.store.errors import Refused
 from app.store.settings import Boot
 
@@ -52,7 +54,9 @@ async def dismiss(boot: Boot, head: str, finding: str, reason: str) -> dict[str,
 
 async def _captured(boot: Boot, targets: Sequence[Target]) -> list[LocalChange]:
     clone = await Clone.at(Path.cwd())
+    loading = asyncio.create_task(asyncio.to_thread(mask, ""))  # the credential rules, while git reads the working copy
     changes = [await capture(git_cache(boot), clone, target) for target in targets]
+    await loading
     for change in changes:
         terminal.name("Untracked, and part of the change", change.loose.untracked)
         terminal.name("Not read, being repositories of their own", change.loose.repositories)

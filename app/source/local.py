@@ -63,7 +63,7 @@ class LocalChange:
 async def capture(cache: GitCache, clone: Clone, target: Target) -> LocalChange:
     """The same state always gives the same commit."""
     head = (target.head or "HEAD").strip()
-    tip, loose = await clone.commit(head), Loose()
+    tip = await clone.commit(head)
     if clone.bare and not target.head:
         raise SourceError(f"{clone.root} has no working copy. Name a branch with --head.")
     await cache.trim()
@@ -79,9 +79,7 @@ async def capture(cache: GitCache, clone: Clone, target: Target) -> LocalChange:
         if not merge_base:
             cure = "In a shallow clone, run `git fetch --unshallow`."
             raise SourceError(f"This branch shares no history with {base_ref}. {cure}")
-        if not (target.head or target.staged):
-            loose = await _loose(clone)
-        head_sha = tip if target.head else await _commit_work(clone, tip, target.staged, loose, env)
+        head_sha, loose = (tip, Loose()) if target.head else await _commit_work(clone, tip, target.staged, env)
     branch, author, log = await asyncio.gather(
         clone.branch(head),
         clone.user(),
@@ -165,10 +163,10 @@ async def _default_base(clone: Clone, tip: str, pushed: bool) -> str | None:
     raise SourceError("There is no default branch, main or master to compare with. Name one with --base.")
 
 
-async def _loose(clone: Clone) -> Loose:
+async def _loose(clone: Clone, env: dict[str, str]) -> Loose:
     options = ("--porcelain=v2", "-z", "--no-renames", "--untracked-files=all", "--ignore-submodules=none")
     loose = Loose()
-    for entry in (await clone.git("status", *options)).split("\0"):
+    for entry in (await clone.git("status", *options, env=env)).split("\0"):
         if entry.startswith("? "):
             (loose.repositories if entry.endswith("/") else loose.untracked).append(entry[2:])
         elif entry.startswith(("1 ", "u ")):
@@ -178,19 +176,22 @@ async def _loose(clone: Clone) -> Loose:
     return loose
 
 
-async def _commit_work(clone: Clone, tip: str, staged: bool, loose: Loose, env: dict[str, str]) -> str:
+async def _commit_work(clone: Clone, tip: str, staged: bool, env: dict[str, str]) -> tuple[str, Loose]:
     """Works on a copy of the index. `git commit --all` gives its hooks an index of their own."""
-    index = os.environ.get("GIT_INDEX_FILE") if staged else None
+    index, loose = os.environ.get("GIT_INDEX_FILE") if staged else None, Loose()
     with tempfile.TemporaryDirectory(prefix="quorum-") as folder:
         env = env | {"GIT_INDEX_FILE": f"{folder}/index"}
         with suppress(FileNotFoundError):  # the copy keeps its time, by which git knows what to look at again
             await asyncio.to_thread(shutil.copy2, index or await clone.path("index"), Path(folder, "index"))
         if not staged:
+            # After a checkout, `status` and `add` would each read every file to learn that it is unchanged.
+            await clone.git("update-index", "-q", "--refresh", env=env, optional=True)
+            loose = await _loose(clone, {"GIT_INDEX_FILE": env["GIT_INDEX_FILE"]})
             paths = "\0".join([".", *(f":(exclude,literal){path}" for path in loose.repositories)])
             await clone.git(
                 "add", "--all", "--sparse", "--pathspec-from-file=-", "--pathspec-file-nul", stdin=paths, env=env
             )
         tree = await clone.git("write-tree", "--missing-ok", env=env)
     if tree == await clone.git("rev-parse", f"{tip}^{{tree}}"):
-        return tip
-    return await clone.git("commit-tree", "--no-gpg-sign", "-p", tip, "-m", "Uncommitted work", tree, env=env)
+        return tip, loose
+    return await clone.git("commit-tree", "--no-gpg-sign", "-p", tip, "-m", "Uncommitted work", tree, env=env), loose
