@@ -21,7 +21,7 @@ from app.review.records.posts import Placed
 from app.review.records.rounds import Round
 from app.review.records.seats import Seat, Summary
 from app.review.records.spaces import Space
-from app.review.records.verdict import PASSING, Conclusion, VerdictName, worst
+from app.review.records.verdict import PASSING, Conclusion, worst
 from app.review.round import judging
 from app.review.text import safe_text
 from app.review.text.wording import phrase
@@ -54,12 +54,6 @@ class Links:
 
 
 @dataclass(frozen=True)
-class Verdict:
-    name: VerdictName | None
-    decisive: list[ReviewNode]  # the findings that block or hold
-
-
-@dataclass(frozen=True)
 class ScriptOutcome:
     name: str
     status: Literal["passed", "failed", "passed_over", "not_run"]
@@ -83,10 +77,10 @@ class Overview:
     others: dict[int, Conclusion | None]  # of the other open pull requests at this commit, by number
 
     @cached_property
-    def verdict(self) -> Verdict:
+    def decisive(self) -> list[ReviewNode]:
+        """The findings that block or hold."""
         deciding = {"block": Priority.P0, "hold": Priority.P1}.get(self.round.verdict or "")
-        decisive = [node for node in self.open if node.priority == deciding]
-        return Verdict(self.round.verdict, decisive)
+        return [node for node in self.open if node.priority == deciding]
 
     @property
     def cleared(self) -> list[ReviewNode]:
