@@ -60,18 +60,20 @@ class GitHubHost:
     github: GitHub
     cache: GitCache
 
-    async def fetch_bases(self, space: Space, base_ref: str, head_sha: str) -> Bases:
-        where = Where.of(space)
+    async def bases(self, where: Where, base_ref: str, head_sha: str) -> Bases:
         # A shallow copy cannot find a merge base. The changed files come only with the first page, and are not wanted.
         path = f"{where.path}/compare/{quote(base_ref)}...{head_sha}"
+        compared = await self.github.installation(where.installation_id).get(path, per_page=1, page=2)
+        return Bases(compared["merge_base_commit"]["sha"], compared["base_commit"]["sha"])
+
+    async def fetch_bases(self, space: Space, base_ref: str, head_sha: str) -> Bases:
+        where = Where.of(space)
         try:
-            compared, _ = await asyncio.gather(
-                self.github.installation(where.installation_id).get(path, per_page=1, page=2),
-                self.prefetch(where, [head_sha, space.base_sha]),
+            bases, _ = await asyncio.gather(
+                self.bases(where, base_ref, head_sha), self.prefetch(where, [head_sha, space.base_sha])
             )
         except GitHubError as error:
             raise (error if error.transient else Refused(str(error))) from None
-        bases = Bases(compared["merge_base_commit"]["sha"], compared["base_commit"]["sha"])
         await self._fetch(where, [head_sha, *bases])
         return bases
 

@@ -163,7 +163,7 @@ async def _permissions(services: Services) -> Check:
 
 async def _webhooks(services: Services) -> Check:
     settings = services.store.settings
-    latest = await _if_hooked(services, "/app/hook/deliveries?per_page=1")
+    latest = await services.github.app.find("/app/hook/deliveries?per_page=1")  # an App may have no hook
     if not (latest or settings.public_url):
         return found("Webhooks", "polling", seconds=settings.poll_seconds)
     if not settings.github_webhook_secret:
@@ -172,7 +172,7 @@ async def _webhooks(services: Services) -> Check:
         code = latest[0]["status_code"]
         outcome = "ok" if 200 <= code < 300 else "signature" if code == 401 else "failing"
         return found("Webhooks", outcome, at=latest[0]["delivered_at"], status=latest[0]["status"])
-    hook, url = await _if_hooked(services, "/app/hook/config"), f"{settings.public_url}/webhooks/github"
+    hook, url = await services.github.app.find("/app/hook/config"), f"{settings.public_url}/webhooks/github"
     return found("Webhooks", "waiting" if hook and hook.get("url") == url else "elsewhere", url=url)
 
 
@@ -191,15 +191,6 @@ async def _models(services: Services) -> list[Check]:
 
 def _withheld(services: Services, key: str) -> bool:
     return services.store.resolved.origins[key] == WITHHELD
-
-
-async def _if_hooked(services: Services, path: str) -> Any:
-    try:
-        return await services.github.app.get(path)
-    except GitHubError as error:
-        if error.status != 404:  # an App with no hook
-            raise
-        return None
 
 
 def _lacking(granted: Mapping[str, str], account: Mapping[str, Any]) -> str:

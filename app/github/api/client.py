@@ -45,6 +45,15 @@ class Api:
     async def get(self, path: str, /, **query: Any) -> Any:
         return (await self._call("GET", self._url(path, query)))[0]
 
+    async def find(self, path: str) -> Any:
+        """None if there is no such thing."""
+        try:
+            return await self.get(path)
+        except GitHubError as error:
+            if error.status != 404:
+                raise
+            return None
+
     async def get_if_changed(self, path: str, etag: str | None, /, **query: Any) -> tuple[Any | None, str | None]:
         data, response = await self._call("GET", self._url(path, query), etag=etag)
         return data, response.headers.get("etag", etag if data is None else None)

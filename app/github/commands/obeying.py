@@ -6,7 +6,6 @@ import re
 from dataclasses import replace
 from datetime import datetime
 
-from app.github.api.client import GitHubError
 from app.github.commands import parsing, small_talk
 from app.github.commands.verbs import VERBS, Command, Order
 from app.github.host import Where
@@ -106,13 +105,9 @@ def _needs_ground(command: Command) -> bool:
 async def _node_of_thread(services: Services, job: Obey, slug: str) -> int | None:
     if job.thread in (None, job.comment_id):
         return None
-    try:
-        api = services.github.installation(job.where.installation_id)
-        return node_of(await api.get(f"{job.where.path}/pulls/comments/{job.thread}"), slug)
-    except GitHubError as error:
-        if error.status != 404:
-            raise
-        return None
+    api = services.github.installation(job.where.installation_id)
+    first = await api.find(f"{job.where.path}/pulls/comments/{job.thread}")
+    return node_of(first, slug) if first else None
 
 
 async def _carry_out(order: Order, command: Command) -> bool:

@@ -123,19 +123,15 @@ async def _known(services: Services) -> list[Workspace]:
 
 async def _look_up(services: Services, installation_id: int) -> None:
     await services.github.identity()  # with a wrong App or URL this fails, and no 404 is taken for an uninstall
-    try:
-        found = await services.github.app.get(f"/app/installations/{installation_id}")
-    except GitHubError as error:
-        if error.status != 404:
-            raise
+    if found := await services.github.app.find(f"/app/installations/{installation_id}"):
+        await _learn(services, found)
+    else:
         async with services.db.workspace(installation_id) as tx:
             await lock(tx, f"installation {installation_id}")
             if (known := await workspaces.get(tx)) and not known.removed_at:
                 await workspaces.learn(tx, known.model_copy(update={"removed_at": datetime.now(UTC)}))
                 await _call_off(tx, because("uninstalled"))
                 await installation_records.drop_tokens(tx)
-    else:
-        await _learn(services, found)
 
 
 async def _learn(services: Services, found: dict[str, Any]) -> None:

@@ -118,13 +118,11 @@ async def _merge_base(services: Services, where: Where, pull: ReviewSpaceAssocia
         if await rounds.current(tx, space) is None:
             return None
     try:
-        path = f"{where.path}/compare/{quote(pull.base_ref)}...{pull.head_sha}"
-        compared = await services.github.installation(where.installation_id).get(path, per_page=1, page=2)
+        return (await services.host.bases(where, pull.base_ref, pull.head_sha)).merge_base
     except GitHubError as error:
         if error.transient:
             raise
         return NO_MERGE_BASE if space.merge_base else None
-    return str(compared["merge_base_commit"]["sha"])
 
 
 async def admitted(services: Services, login: str, account_id: int | None = None) -> bool:
@@ -134,14 +132,9 @@ async def admitted(services: Services, login: str, account_id: int | None = None
 
 
 async def can_write(services: Services, where: Where, login: str) -> bool:
-    try:
-        api = services.github.installation(where.installation_id)
-        answer = await api.get(f"{where.path}/collaborators/{quote(login, safe='')}/permission")
-    except GitHubError as error:
-        if error.status == 404:
-            return False
-        raise
-    return answer["permission"] in ("admin", "write")
+    api = services.github.installation(where.installation_id)
+    answer = await api.find(f"{where.path}/collaborators/{quote(login, safe='')}/permission")
+    return answer is not None and answer["permission"] in ("admin", "write")
 
 
 def workspace_of(installation_id: int, account: dict[str, Any]) -> Workspace:
