@@ -32,7 +32,8 @@ PLUMBING = (
 )
 # What models were shown. Findings, verdicts and counts stay.
 DOSSIERS = (
-    "UPDATE parts SET dossier = '' FROM rounds WHERE rounds.id = round_id AND ended_at < $1 AND dossier <> ''",
+    """UPDATE parts SET dossier = '', shown = '{}' FROM rounds
+       WHERE rounds.id = round_id AND ended_at < $1 AND dossier <> ''""",
     "UPDATE seats SET assignment = '' FROM rounds WHERE rounds.id = round_id AND ended_at < $1 AND assignment <> ''",
     # The guidelines' paths stay, since the check lists them. As jsonb, the levels by path would lose their order.
     """UPDATE rounds SET ground = (

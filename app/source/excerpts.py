@@ -1,23 +1,11 @@
 """Stretches of a file, as they are shown to a model."""
 
-import asyncio
 from collections.abc import Iterable, Sequence
 
 from app.source.outline import File
-from app.source.snapshot import Snapshot
 
 WIDEST_LINE = 1000
 _OUTSIDE_A_FUNCTION = 10  # lines on each side
-
-
-async def code_around(snapshot: Snapshot, path: str, places: Iterable[tuple[int, int]], most: int = 60) -> str:
-    """Numbered lines around each place, which is a first and a last line. Empty if the file cannot be read."""
-    file = File(path, (await snapshot.read_many([path])).get(path, ""))
-
-    def write() -> str:
-        return numbered(file.lines, [n for first, last in places for n in enclosing(file, first, last, most)])
-
-    return await asyncio.to_thread(write)
 
 
 def enclosing(file: File, first: int, last: int, most: int) -> list[int]:

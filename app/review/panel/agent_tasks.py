@@ -12,7 +12,7 @@ from app.review.panel import budgets, specialists
 from app.review.panel.lookups import Lookups
 from app.review.records.ground import Ground
 from app.review.records.rounds import Round
-from app.review.records.seats import Seat
+from app.review.records.seats import Dossier, Seat
 from app.review.records.spaces import Space
 from app.review.round.services import ReviewServices
 from app.source.change import Change
@@ -31,12 +31,20 @@ class TaskMaker:
     seat: Seat | None = None
 
     def task(
-        self, *, run_id: int, account: int, agent: str, shared: str, assignment: str, may: Sequence[str], seconds: float
+        self,
+        *,
+        run_id: int,
+        account: int,
+        agent: str,
+        dossier: Dossier,
+        assignment: str,
+        may: Sequence[str],
+        seconds: float,
     ) -> AgentTask:
         """`may` names the tools that it can call, beyond those that only read."""
         db, known = self.reviews.db, self.ground.agent(agent)
         tools: list[Tool[Any]] = [
-            *Lookups(db, self.space, self.change).all(with_lessons=self.ground.has_lessons),
+            *Lookups(db, self.space, self.change, dossier.shown).all(with_lessons=self.ground.has_lessons),
             reports.add_review_node(db, self.change, self.round, self.seat),
             rulings.rule_on_review_node(self.rule),
         ]
@@ -47,7 +55,7 @@ class TaskMaker:
             run_id=run_id,
             model=known.model if known else None,
             layers=self.ground.layers,
-            shared=shared,
+            shared=dossier.text,
             assignment=assignment,
             tools=tools,
             allowed=frozenset({*(tool.name for tool in tools if not tool.writes), DELEGATE, *may}),

@@ -1,27 +1,38 @@
 """Seats the lead on the findings that await a ruling, on the dossiers that the reviewers have already paid for."""
 
+import asyncio
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from app.review.account import transitions
 from app.review.findings import consensus
 from app.review.records import nodes, readings, rounds, seats, spaces
 from app.review.records.duties import Duty
 from app.review.records.nodes import ReviewNode
-from app.review.records.seats import Assignment, Seat
+from app.review.records.seats import Assignment, Dossier, Seat
 from app.review.round import dossier
 from app.review.round.preparation import Prepared
 from app.review.round.services import ReviewServices
 from app.review.text.wording import to_model, to_space
 from app.review.workspace.agents import LEAD
 from app.source.change import Change
-from app.source.excerpts import code_around
+from app.source.excerpts import enclosing, numbered
+from app.source.outline import File
 from app.source.snapshot import Snapshot
+from app.store.database import Tx
 
 DOCKET_SIZE = 40
 OTHERS_SHOWN = 60
 CODE_LINES = 30  # around one place
 CODE_CHARACTERS = 24_000  # for one docket
+
+
+@dataclass(frozen=True)
+class Docket:
+    to_prove: list[ReviewNode]
+    carried: list[ReviewNode]  # proved before, so the lead is asked only whether this push has fixed them
+    code: dict[str, str]  # by path
 
 
 async def consolidate(reviews: ReviewServices, at: Prepared, step: str) -> bool:
@@ -38,21 +49,24 @@ async def consolidate(reviews: ReviewServices, at: Prepared, step: str) -> bool:
             return True
         # The code is read outside the lock, so the dockets are seated only if nothing has changed meanwhile.
         change, homes = await reviews.change(at.space, at.ground), _homes(due, seated, paths)
-        bare = await dossier.build(at.ground, change, [], [], []) if None in homes else ""
+        bare = await dossier.build(at.ground, change, [], [], []) if None in homes else Dossier(text="")
         dockets = []
         for home, found in homes.items():
             async with reviews.db.workspace(at.space.workspace_id) as tx:
                 shown = await seats.dossier(tx, home) if home else bare
+                proved = await _proved_before(tx, at, found, [seat for seat in seated if seat.hunks], home)
             for start in range(0, len(found), DOCKET_SIZE):
-                docket = found[start : start + DOCKET_SIZE]
-                dockets.append((home, docket, await _code_around(change, docket, shown)))
+                heard = found[start : start + DOCKET_SIZE]
+                to_prove = [node for node in heard if node not in proved]
+                carried = [node for node in heard if node in proved]
+                dockets.append((home, Docket(to_prove, carried, await _code_around(change, to_prove, shown))))
         async with reviews.db.workspace(at.space.workspace_id) as tx:
             await rounds.lock_open(tx, at.round.id)
             if (await seats.of(tx, at.round.id), await nodes.of(tx, at.space.id)) != (seated, known):
                 continue
-            for home, docket, code in dockets:
+            for home, docket in dockets:
                 part_id = home or await seats.part(tx, at.round.id, [], bare)
-                await seats.add(tx, _assignment(at, step, part_id, docket, code, known, second))
+                await seats.add(tx, _assignment(at, step, part_id, docket, known, second))
             if second:  # until it is given, the dismissal does not stand
                 await nodes.save(tx, *map(transitions.reconsider, due))
             await spaces.say(tx, at.space.id, to_space("lead_joined", docket=len(due), second=second))
@@ -74,17 +88,38 @@ def _due(at: Prepared, seated: Sequence[Seat], known: Sequence[ReviewNode]) -> t
     return [node for node in doubted if at.ground.level(node.place.path) == "thorough"], True
 
 
-async def _code_around(change: Change, docket: Sequence[ReviewNode], dossier_text: str) -> dict[str, str]:
-    """By path, the code around the findings and their evidence, where the lead's dossier does not show it."""
-    in_diff = {(hunk.path, line) for hunk in change.hunks for line in range(hunk.start, hunk.end + 1)}
-    places: dict[str, list[tuple[int, int]]] = defaultdict(list)
-    for place in (place for node in docket for place in (node.place, *node.evidence)):
-        is_shown = (place.path, place.start) in in_diff and place.code.partition("\n")[0] in dossier_text
-        if place.sha == change.head and place.start and not is_shown:
-            places[place.path].append((place.start, place.end))
+async def _proved_before(
+    tx: Tx, at: Prepared, due: Sequence[ReviewNode], readers: Sequence[Seat], part_id: int | None
+) -> list[ReviewNode]:
+    """The open findings whose own lines are as when they were confirmed, if this part has all that is new since."""
+    in_part = {key for seat in readers if seat.part_id == part_id for key in seat.hunks}
+    if not in_part or any(not in_part.issuperset(seat.hunks) for seat in readers):
+        return []
+    unquestioned = [node for node in due if node.status == "open" and node.judged]
+    covered = set()
+    for fingerprint in {node.judged for node in unquestioned}:
+        then = await rounds.inventory_with(tx, at.space.id, fingerprint)
+        same_base = await rounds.merge_bases_with(tx, at.space.id, fingerprint) == {at.ground.merge_base}
+        if then and same_base and in_part >= at.inventory.edits.keys() - then.edits.keys():
+            covered.add(fingerprint)
+    return [node for node in unquestioned if node.judged in covered]
+
+
+async def _code_around(change: Change, docket: Sequence[ReviewNode], shown: Dossier) -> dict[str, str]:
+    """By path, the findings' evidence, and the code around that and around them which the dossier does not show."""
+    places = [place for node in docket for place in (node.place, *node.evidence) if place.sha == change.head]
+    cited = [place for node in docket for place in node.evidence]
+    texts = await Snapshot(change.git_dir, change.head).read_many({place.path for place in places}) if places else {}
+
+    def write(file: File) -> str:
+        here = [place for place in places if place.path == file.path and place.start]
+        around = {number for place in here for number in enclosing(file, place.start, place.end, CODE_LINES)}
+        evidence = {number for place in here if place in cited for number in range(place.start, place.end + 1)}
+        return numbered(file.lines, around - (shown.shown.get(file.path, set()) - evidence))
+
     code, room = {}, CODE_CHARACTERS
-    for path, lines in places.items():
-        if 0 < len(text := await code_around(Snapshot(change.git_dir, change.head), path, lines, CODE_LINES)) <= room:
+    for path in dict.fromkeys(place.path for place in places):
+        if 0 < len(text := await asyncio.to_thread(write, File(path, texts.get(path, "")))) <= room:
             code[path], room = text, room - len(text)
     return code
 
@@ -107,15 +142,10 @@ def _homes(
 
 
 def _assignment(
-    at: Prepared,
-    step: str,
-    part_id: int,
-    docket: Sequence[ReviewNode],
-    code: dict[str, str],
-    known: Sequence[ReviewNode],
-    second: bool,
+    at: Prepared, step: str, part_id: int, docket: Docket, known: Sequence[ReviewNode], second: bool
 ) -> Assignment:
-    numbers, paths = [node.number for node in docket], {node.place.path for node in docket}
+    heard = [*docket.carried, *docket.to_prove]
+    numbers, paths = sorted(node.number for node in heard), {node.place.path for node in heard}
     # Only earlier ones, so that of two leads who see the same fault, one keeps it.
     others = [
         node
@@ -123,7 +153,7 @@ def _assignment(
         if node.number not in numbers and node.number < max(numbers)
         if node.stands or node.answered
     ]
-    twins = {n.id: twin.id for n in docket if n.status != "open" and (twin := consensus.said_before(n, known))}
+    twins = {n.id: twin.id for n in heard if n.status != "open" and (twin := consensus.said_before(n, known))}
     nearest = sorted(others, key=lambda node: node.place.path not in paths)[:OTHERS_SHOWN]
     return Assignment(
         round_id=at.round.id,
@@ -135,7 +165,6 @@ def _assignment(
             "lead",
             agent=at.ground.agent(LEAD),
             docket=docket,
-            code=code,
             others=nearest,
             twins=twins,
             head=at.ground.head,

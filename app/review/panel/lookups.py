@@ -4,9 +4,9 @@ import asyncio
 import re
 from collections import Counter, defaultdict
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
-from itertools import chain
+from itertools import accumulate
 from typing import Any
 
 from pydantic import BaseModel
@@ -23,15 +23,17 @@ from app.source.change import Change, render
 from app.source.excerpts import WIDEST_LINE, clipped, enclosing, numbered
 from app.source.git import SourceError
 from app.source.outline import File, is_test
+from app.source.shown import Excerpt, Shown
 from app.source.snapshot import Match, Snapshot
 from app.store.database import Database
 
 MAX_LINES, USUAL_LINES = 400, 150  # the second when no last line is given
-MAX_MATCHES, MAX_REFERENCES, MAX_COUNTED = 40, 20, 400
+MAX_MATCHES, MAX_REFERENCES, MAX_COUNTED = 30, 20, 400
 MAX_PATHS = 300
 MAX_CHARACTERS = 50_000
+ROOM = MAX_CHARACTERS - 1000  # for a file's lines
 MAX_CONTEXT = 40  # lines on each side of a match
-CONTEXT_LINES, MAX_CONTEXT_LINES = 60, 200  # shared among a search's matches: usually, and if the model asks for more
+CONTEXT_LINES, MAX_CONTEXT_LINES = 60, 120  # shared among a search's matches: usually, and if the model asks for more
 MATCH_WIDTH = 240
 
 _say = partial(phrase, "lookups.j2")
@@ -42,6 +44,8 @@ class Lookups:
     db: Database
     space: Space
     change: Change
+    in_dossier: Mapping[str, set[int]] = field(default_factory=dict)
+    by_run: dict[int, Shown] = field(default_factory=dict)  # a helper has the dossier, but not its caller's results
 
     def all(self, *, with_lessons: bool = True) -> list[Tool[Any]]:
         tools = [
@@ -53,7 +57,7 @@ class Lookups:
         ]
         return [*tools, _tool(self.recall, Query)] if with_lessons else tools
 
-    async def read_file(self, wanted: Lines) -> str:
+    async def read_file(self, wanted: Lines, call: Call) -> str:
         path, text = await anchors.read(self.change, wanted.path, wanted.side or "head")
         lines, start = text.removesuffix("\n").split("\n"), max(wanted.start or 1, 1)
         if start > len(lines):
@@ -61,17 +65,16 @@ class Lookups:
         end = min(wanted.end if wanted.end and wanted.end >= start else len(lines), len(lines))
         filler = notebooks.FILLER if notebooks.is_notebook(path) else None
         numbers = [number for number in range(start, end + 1) if lines[number - 1] != filler]
-        shown, room, last = list[str](), MAX_CHARACTERS - 1000, end
-        width = max(WIDEST_LINE, room // (2 * len(numbers) or 1))  # a long line can be read by asking for it alone
-        for number in numbers:
-            line = numbered(lines, [number], width)
-            if len(shown) == (MAX_LINES if wanted.end else USUAL_LINES) or (room := room - len(line) - 1) < 0:
-                last = number - 1
-                break
-            shown.append(line)
-        return _say("lines", path=path, text="\n".join(shown), first=start, last=last, total=len(lines), wanted=end)
+        width = max(WIDEST_LINE, ROOM // (2 * len(numbers) or 1))  # a long line can be read by asking for it alone
+        fitting = _fitting(lines, numbers[: MAX_LINES if wanted.end else USUAL_LINES], width)
+        last = end if fitting == numbers else numbers[len(fitting)] - 1
+        left_out = [] if wanted.side == "base" else self._shown(call).take_range(path, lines, fitting)
+        text = numbered(lines, set(fitting).difference(*left_out), width)
+        return _say(
+            "lines", path=path, text=text, first=start, last=last, total=len(lines), wanted=end, left_out=left_out
+        )
 
-    async def list_files(self, files: Files) -> str:
+    async def list_files(self, files: Files, _: Call) -> str:
         paths = await self._head.paths()
         found = await asyncio.to_thread(_matching, paths, files.glob)
         if len(found) <= 1:
@@ -83,7 +86,7 @@ class Lookups:
         listed = [f"{name} ({number} files)" if name.endswith("/") else name for name, number in folders.items()]
         return f"{len(found)} files, by folder:\n" + "\n".join(listed[:MAX_PATHS])
 
-    async def search(self, search: Search) -> str:
+    async def search(self, search: Search, call: Call) -> str:
         glob = search.glob and _as_meant(search.glob, await self._head.paths())
         result = await searching.find(self._head, search.pattern, glob or None, MAX_COUNTED, search.regex)
         unsearched = await self._head.unsearched(glob or None)
@@ -95,24 +98,23 @@ class Lookups:
         most = min(MAX_CONTEXT_LINES // (2 * min(len(found), MAX_MATCHES)), MAX_CONTEXT)
         context = share if search.context is None else min(max(search.context, 0), most)
         texts = await self._head.read_many({match.path for match in found[:MAX_MATCHES]} if context else [])
-        return _say(
-            "found",
-            result=result,
-            unsearched=unsearched,
-            shown=await asyncio.to_thread(_matches, found, MAX_MATCHES, texts, context),
-        )
+        files = {path: File(path, text) for path, text in texts.items()}
+        excerpts = await asyncio.to_thread(_around, found[:MAX_MATCHES], files, context)
+        trimmed = self._shown(call).take_excerpts(excerpts)
+        listing = _listing(found, MAX_MATCHES, {each.file.path: each for each in trimmed})
+        return _say("found", result=result, unsearched=unsearched, shown=listing, is_trimmed=trimmed != excerpts)
 
-    async def find_symbol(self, symbol: Symbol) -> str:
+    async def find_symbol(self, symbol: Symbol, _: Call) -> str:
         definitions, references = await symbols.look_up(self._head, symbol.name)
-        return _say("symbol", definitions=definitions, references=_matches(references, MAX_REFERENCES, {}, 0))
+        return _say("symbol", definitions=definitions, references=_listing(references, MAX_REFERENCES, {}))
 
-    async def view_diff(self, files: Files) -> str:
+    async def view_diff(self, files: Files, _: Call) -> str:
         chosen = [self.change.by_path[path] for path in _matching([f.path for f in self.change.files], files.glob)]
         notes = [f"## {file.path} (not shown: {file.exempt or file.unreadable})" for file in chosen if not file.hunks]
         diff = await asyncio.to_thread(render, self.change, [hunk for file in chosen for hunk in file.hunks])
         return "\n".join([diff, *notes]).strip() or "No changed file matches."
 
-    async def recall(self, query: Query) -> str:
+    async def recall(self, query: Query, _: Call) -> str:
         async with self.db.workspace(self.space.workspace_id) as tx:
             taught = await lessons.of(tx, self.space.repository_id)
         words = set(re.findall(r"\w+", query.query.casefold()))
@@ -120,15 +122,20 @@ class Lookups:
         scored = sorted(((sum(word in text.casefold() for word in words), text) for text in texts), reverse=True)
         return "\n".join(text for score, text in scored[:10] if score) or "No lesson matches."
 
+    def _shown(self, call: Call) -> Shown:
+        if call.run_id not in self.by_run:
+            self.by_run[call.run_id] = Shown(self.in_dossier)
+        return self.by_run[call.run_id]
+
     @property
     def _head(self) -> Snapshot:
         return Snapshot(self.change.git_dir, self.change.head)
 
 
-def _tool(method: Callable[[Any], Awaitable[str]], arguments: type[BaseModel]) -> Tool[Any]:
-    async def run(given: BaseModel, _: Call) -> str:
+def _tool(method: Callable[[Any, Call], Awaitable[str]], arguments: type[BaseModel]) -> Tool[Any]:
+    async def run(given: BaseModel, call: Call) -> str:
         try:
-            text = await method(given)
+            text = await method(given, call)
         except SourceError as error:
             raise ToolError(str(error)) from None
         more = "\nCut short: ask for less." if len(text) > MAX_CHARACTERS else ""
@@ -157,18 +164,29 @@ def _matching(paths: Sequence[str], glob: str) -> list[str]:
     return [path for path in paths if globs.matches(path, [pattern])]
 
 
-def _matches(found: Sequence[Match], most: int, texts: Mapping[str, str], context: int) -> str:
-    """By file. In the files whose text is given, each match comes with its function's first line and its neighbours."""
+def _fitting(lines: Sequence[str], numbers: Sequence[int], width: int) -> list[int]:
+    lengths = accumulate(len(numbered(lines, [number], width)) + 1 for number in numbers)
+    return [number for number, length in zip(numbers, lengths, strict=True) if length <= ROOM]
+
+
+def _around(found: Sequence[Match], files: Mapping[str, File], context: int) -> list[Excerpt]:
+    """In each of these files, the matches with their function's first line and their neighbours."""
+    excerpts = []
+    for path, file in files.items():
+        matched = {match.line for match in found if match.path == path}
+        if max(matched) <= len(file.lines):
+            around = {number for line in matched for number in enclosing(file, line, line, 2 * context + 1)}
+            excerpts.append(Excerpt(file, matched, around - matched))
+    return excerpts
+
+
+def _listing(found: Sequence[Match], most: int, excerpts: Mapping[str, Excerpt]) -> str:
+    """By file, as an excerpt where there is one."""
     by_path = defaultdict(list)
     for match in found[:most]:
-        by_path[match.path].append(match)
-    shown = {}
-    for path, matches in by_path.items():
-        file = File(path, texts.get(path, ""))
-        if path in texts and matches[-1].line <= len(file.lines):
-            around = (enclosing(file, match.line, match.line, 2 * context + 1) for match in matches)
-            shown[path] = numbered(file.lines, chain.from_iterable(around), MATCH_WIDTH)
-        else:
-            shown[path] = "\n".join(f"{match.line}:{clipped(match.text, MATCH_WIDTH)}" for match in matches)
-    rest = Counter(match.path for match in found[most:]).most_common(30)
+        by_path[match.path].append(f"{match.line}:{clipped(match.text, MATCH_WIDTH)}")
+    shown = {path: "\n".join(lines) for path, lines in by_path.items()}
+    for path, excerpt in excerpts.items():
+        shown[path] = numbered(excerpt.file.lines, excerpt.wanted | excerpt.around, MATCH_WIDTH)
+    rest = Counter(match.path for match in found[most:]).most_common(MAX_REFERENCES)
     return _say("matches", files=shown, rest=rest, stopped=len(found) >= MAX_COUNTED)

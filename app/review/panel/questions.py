@@ -15,6 +15,7 @@ from app.review.records.ground import Ground
 from app.review.records.inventory import Inventory
 from app.review.records.nodes import Priority, ReviewNode, Ruling
 from app.review.records.rounds import Request
+from app.review.records.seats import Dossier
 from app.review.records.spaces import Space
 from app.review.round import dossier, judging
 from app.review.round.grounding import lay_ground
@@ -138,9 +139,10 @@ async def _brief(reviews: ReviewServices, space: Space, question: Question) -> B
     node = known[asked.node - 1] if asked.node else None
     hunks = [hunk for hunk in change.hunks if node is None or hunk.path == node.place.path]
     said = [m for m in messages if m.author and m.text and m.node == asked.node and m.text != asked.text]
+    shared = await dossier.build(ground, change, next(iter(split(hunks, DIFF_CHARACTERS)), []), [], known)
     brief = Brief(
         ground=ground,
-        shared=await dossier.build(ground, change, next(iter(split(hunks, DIFF_CHARACTERS)), []), [], known),
+        shared=shared.text,
         assignment=to_model(
             "answer",
             agent=LEAD,
@@ -183,7 +185,7 @@ async def _task(reviews: ReviewServices, space: Space, question: Question, brief
         run_id=question.run_id,
         account=question.id,
         agent=LEAD,
-        shared=brief.shared,
+        dossier=Dossier(text=brief.shared),
         assignment=brief.assignment,
         may=[rulings.RULE_ON_REVIEW_NODE] if asked.trusted and asked.node else [],
         seconds=reviews.store.settings.review_timeout_seconds,

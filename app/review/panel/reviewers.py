@@ -11,7 +11,7 @@ from app.review.panel import budgets
 from app.review.records import nodes, readings, rounds, seats, spaces
 from app.review.records.duties import Duty
 from app.review.records.readings import StoredHunk
-from app.review.records.seats import Assignment, Seat
+from app.review.records.seats import Assignment, Dossier, Seat
 from app.review.round import dossier
 from app.review.round.preparation import Prepared
 from app.review.round.services import ReviewServices
@@ -27,7 +27,7 @@ TRIES = 2  # the seats that one step gives a reviewer on a hunk, if each submits
 @dataclass(frozen=True)
 class Part:
     keys: list[str]
-    dossier: str
+    dossier: Dossier
 
 
 @dataclass(frozen=True)
@@ -192,5 +192,5 @@ def _among(hunks: Sequence[Hunk], keys: Sequence[str]) -> list[Hunk]:
 async def _part(reviews: ReviewServices, at: Prepared, hunks: Sequence[Hunk], stored: set[str]) -> Part:
     async with reviews.db.workspace(at.space.workspace_id) as tx:
         known = await nodes.of(tx, at.space.id)
-    text = await dossier.build(at.ground, await reviews.change(at.space, at.ground), hunks, at.inventory.alerts, known)
-    return Part([hunk.key if hunk.key in stored else hunk.edit for hunk in hunks], text)
+    built = await dossier.build(at.ground, await reviews.change(at.space, at.ground), hunks, at.inventory.alerts, known)
+    return Part([hunk.key if hunk.key in stored else hunk.edit for hunk in hunks], built)

@@ -21,7 +21,7 @@ from app.review.proofs import equipment
 from app.review.proofs.prover import Prover
 from app.review.records import nodes, readings, rounds, seats, spaces
 from app.review.records.nodes import Ruling
-from app.review.records.seats import Seat, TakeSeat
+from app.review.records.seats import Dossier, Seat, TakeSeat
 from app.review.round.preparation import Prepared, prepared
 from app.review.round.services import ReviewServices
 from app.review.text.wording import to_model, to_space
@@ -37,9 +37,9 @@ async def take_seat(reviews: ReviewServices, job: TakeSeat) -> None:
     async with reviews.db.workspace(job.workspace_id) as tx:
         if (seat := await seats.find(tx, job.run_id)) is None or seat.state != "seated":
             return
-        shared = await seats.dossier(tx, seat.part_id)
+        dossier = await seats.dossier(tx, seat.part_id)
     at = await prepared(reviews, job.workspace_id, seat.round_id)
-    log = await reviews.engine.run(await _task(reviews, at, seat, shared))
+    log = await reviews.engine.run(await _task(reviews, at, seat, dossier))
     overflowed = log.stop_reason == "overflow"
     parts = await reviewers.halves(reviews, at, seat) if overflowed and seat.kind == "reviewer" else []
     async with reviews.db.workspace(job.workspace_id) as tx:
@@ -105,7 +105,7 @@ async def _next(tx: Tx, workspace_id: int, seat: Seat) -> None:
         await enqueue(tx, RunEnded(workspace_id=workspace_id, subject=seat.round_id))
 
 
-async def _task(reviews: ReviewServices, at: Prepared, seat: Seat, shared: str) -> AgentTask:
+async def _task(reviews: ReviewServices, at: Prepared, seat: Seat, dossier: Dossier) -> AgentTask:
     db, space, change = reviews.db, at.space, await reviews.change(at.space, at.ground)
 
     async def on_first_token() -> None:
@@ -141,7 +141,7 @@ async def _task(reviews: ReviewServices, at: Prepared, seat: Seat, shared: str) 
         run_id=seat.run_id,
         account=seat.round_id,
         agent=seat.duty.agent,
-        shared=shared,
+        dossier=dossier,
         assignment=seat.assignment,
         may=may,
         seconds=reviews.store.settings.review_timeout_seconds * TIME_SHARE[seat.kind],

@@ -214,6 +214,11 @@ async def inventory_with(tx: Tx, space_id: int, fingerprint: str) -> Inventory |
     return Inventory(**stored) if stored else None
 
 
+async def merge_bases_with(tx: Tx, space_id: int, fingerprint: str) -> set[str]:
+    query = "SELECT merge_base FROM rounds WHERE space_id = $1 AND inventory ->> 'fingerprint' = $2"
+    return {row["merge_base"] for row in await tx.fetch(query, space_id, fingerprint)}
+
+
 async def override_for(tx: Tx, round: Round, diff: str) -> Override | None:
     query = """SELECT override FROM rounds WHERE space_id = $1 AND base_ref = $2 AND override ->> 'diff' = $3
                ORDER BY id DESC LIMIT 1"""

@@ -19,6 +19,11 @@ class TakeSeat(Job):
     run_id: int
 
 
+class Dossier(BaseModel):
+    text: str
+    shown: dict[str, set[int]] = {}  # by path, the lines at head that the text holds
+
+
 class Assignment(BaseModel):
     round_id: int
     part_id: int
@@ -120,16 +125,17 @@ async def leave(tx: Tx, run_ids: list[int], state: State = "done") -> None:
     await tx.execute("UPDATE seats SET state = $2 WHERE run_id = ANY($1)", run_ids, state)
 
 
-async def part(tx: Tx, round_id: int, keys: list[str], dossier: str) -> int:
+async def part(tx: Tx, round_id: int, keys: list[str], dossier: Dossier) -> int:
     """Seats that are to read the same hunks share the dossier that was stored first."""
-    query = """INSERT INTO parts (round_id, digest, dossier) VALUES ($1, $2, $3)
+    query = """INSERT INTO parts (round_id, digest, dossier, shown) VALUES ($1, $2, $3, $4)
                ON CONFLICT (round_id, digest) DO UPDATE SET digest = $2 RETURNING id"""
-    part_id: int = await tx.fetchval(query, round_id, digest(keys), dossier)
+    part_id: int = await tx.fetchval(query, round_id, digest(keys), dossier.text, dossier.shown)
     return part_id
 
 
-async def dossier(tx: Tx, part_id: int) -> str:
-    return str(await tx.fetchval("SELECT dossier FROM parts WHERE id = $1", part_id))
+async def dossier(tx: Tx, part_id: int) -> Dossier:
+    [row] = await tx.fetch("SELECT dossier AS text, shown FROM parts WHERE id = $1", part_id)
+    return Dossier(**row)
 
 
 async def mark_cached(tx: Tx, part_id: int) -> None:

@@ -7,6 +7,7 @@ from app.review.account.transitions import is_as_ruled
 from app.review.records.ground import Ground
 from app.review.records.nodes import ReviewNode
 from app.review.records.readings import LOST
+from app.review.records.seats import Dossier
 from app.review.text.wording import phrase
 from app.source.change import Change, render
 from app.source.excerpts import clipped
@@ -24,14 +25,14 @@ MAX_LISTED = 50
 
 async def build(
     ground: Ground, change: Change, hunks: Sequence[Hunk], alerts: Sequence[Alert], nodes: Sequence[ReviewNode]
-) -> str:
+) -> Dossier:
     present = [hunk for hunk in hunks if not hunk.key.startswith(LOST)]
     paths = {hunk.path for hunk in hunks}
     related = await related_code(change, present, budget_for(size(present)))
     diff = await asyncio.to_thread(render, change, present, related.context)
     whole = len(present) == len(change.hunks) and all(file.hunks for file in change.files)
     known = (node for node in nodes if node.stands or (node.answered and is_as_ruled(node, change.head, change.base)))
-    return phrase(
+    text = phrase(
         "dossier.j2",
         "dossier",
         ground=ground,
@@ -42,6 +43,10 @@ async def build(
         related=related.text,
         alerts=[alert for alert in alerts if not alert.certain and _touches(alert, present)][:MAX_LISTED],
         known=[node for node in known if node.place.path in paths][:MAX_LISTED],
+    )
+    condensed = {file.path for file in change.files if file.form != "lines"}
+    return Dossier(
+        text=text, shown={path: lines for path, lines in related.shown.items() if lines and path not in condensed}
     )
 
 

@@ -18,16 +18,16 @@ class Page:
         self.room = budget
         self.context: defaultdict[str, dict[int, str]] = defaultdict(dict)  # lines for the diff, by path and number
         self._blocks: list[str] = []
-        self._shown: defaultdict[str, set[int]] = defaultdict(set)
+        self.shown: defaultdict[str, set[int]] = defaultdict(set)
         for hunk in hunks:
-            self._shown[hunk.path].update(range(hunk.start, hunk.end + 1))
+            self.shown[hunk.path].update(range(hunk.start, hunk.end + 1))
 
     @property
     def text(self) -> str:
         return "\n".join(self._blocks)
 
     def shows(self, path: str, line: int) -> bool:
-        return line in self._shown[path]
+        return line in self.shown[path]
 
     def add_context(self, edits: Sequence[EditedFile]) -> None:
         """Each changed function whole, the shortest first. Of one that does not fit, the lines near the change."""
@@ -43,7 +43,7 @@ class Page:
                 if len(lines) <= _WHOLE_FUNCTION and self.room - cost >= floor:
                     self.room -= cost
                     self.context[file.path] |= lines
-                    self._shown[file.path].update(lines)
+                    self.shown[file.path].update(lines)
                     break
 
     def add(self, file: File, numbers: Iterable[int], why: str) -> bool:
@@ -55,7 +55,7 @@ class Page:
         for number, line in lines.items():
             block += [line] if number - 1 in lines else [f"@@ {number}", line]
         if fits := self.say("\n".join(block)):
-            self._shown[file.path].update(lines)
+            self.shown[file.path].update(lines)
         return fits
 
     def say(self, text: str) -> bool:
@@ -65,5 +65,5 @@ class Page:
         return fits
 
     def _fresh(self, file: File, numbers: Iterable[int]) -> dict[int, str]:
-        wanted = sorted(set(numbers) - self._shown[file.path])
+        wanted = sorted(set(numbers) - self.shown[file.path])
         return {number: clipped(file.lines[number - 1], WIDTH) for number in wanted if 0 < number <= len(file.lines)}
