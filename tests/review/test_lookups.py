@@ -2,11 +2,14 @@ import json
 import re
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from app.engine.entries import ToolCall
 from app.engine.tools import Call, ToolError, parse
 from app.review.panel.lookups import Lookups
 from app.source.change import load_change
+from app.source.shown import Shown
 from tests.repos import Repo
 
 STEPS = "".join(f"    step{number}()\n" for number in range(2, 30))
@@ -26,9 +29,9 @@ async def ask(tmp_path):
     change = await load_change(repo.path, base, repo.commit(base, {"shop/tax.py": "RATE = 2\n"}))
     tools = {tool.name: tool for tool in Lookups(None, None, change).all()}
 
-    async def answer(tool, /, **sent):
+    async def answer(tool, /, run_id=1, **sent):
         arguments = parse(tools[tool].arguments, ToolCall("1", tool, json.dumps(sent)))
-        return "\n".join((await tools[tool].run(arguments, Call(1, 1))).split("\n")[1:-1])
+        return "\n".join((await tools[tool].run(arguments, Call(run_id, 1))).split("\n")[1:-1])
 
     return answer
 
@@ -80,6 +83,43 @@ async def test_a_range_is_taken_as_it_was_meant(ask, sent):
 async def test_a_cut_range_says_so_where_it_ends(ask):
     text = await ask("read_file", path="shop/long.txt", start=101, end=-1)
     assert text.endswith("\n250:250\nCut here: lines 251-900 are not shown.")
+
+
+async def test_lines_that_a_run_has_are_left_out_once(ask):
+    await ask("read_file", path="shop/long.txt", start=3, end=20)
+    assert await ask("read_file", path="shop/long.txt", start=2, end=21) == (
+        "shop/long.txt, lines 2-21 of 900\n2:2\n...\n21:21\n"
+        "Left out, as you have them already: 3-20. A second request gives them."
+    )
+    assert "\n10:10\n" in await ask("read_file", path="shop/long.txt", start=2, end=21)
+
+
+@pytest.mark.parametrize("other", [{"run_id": 2}, {"side": "base"}, {"end": 10}])
+async def test_a_helper_the_base_and_a_few_lines_are_given_whole(ask, other):
+    wanted = {"path": "shop/long.txt", "start": 1, "end": 30}
+    await ask("read_file", **wanted)
+    assert "\n5:5\n" in await ask("read_file", **wanted | other)
+
+
+async def test_a_search_repeats_its_matches_but_not_the_lines_around_them(ask):
+    await ask("read_file", path="shop/till.py", start=1, end=25)
+    assert await ask("search", pattern="step20(", context=7) == (
+        "## shop/till.py\n20:    step20()\n...\n26:    step26()\n27:    step27()\n"
+        "Surrounding lines that you have already are left out."
+    )
+
+
+@given(
+    lines=st.lists(st.sampled_from(["a", "b" * 201]), min_size=60, max_size=60) | st.just(["a"] * 60),
+    requests=st.lists(st.tuples(st.integers(1, 60), st.integers(1, 60)).map(sorted), max_size=8),
+)
+def test_only_what_was_given_whole_is_left_out(lines, requests):
+    shown, given_whole = Shown({}), set()
+    for first, last in requests:
+        asked = range(first, last + 1)
+        left_out = set().union(*shown.take_range("a.py", lines, asked))
+        assert left_out <= given_whole.intersection(asked)
+        given_whole |= {number for number in asked if lines[number - 1] == "a"}
 
 
 async def test_a_notebook_is_read_as_its_cells_and_a_long_line_whole(ask):

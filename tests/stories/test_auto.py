@@ -61,6 +61,26 @@ async def test_the_lead_is_given_the_code_around_a_finding_and_its_evidence(stor
     assert "2:    first = 1" in docket and '"a.py at head"' not in docket
 
 
+async def test_the_lead_is_given_every_mention_of_a_rare_name_that_a_finding_rests_on(story):
+    story.repo.advance({"far.py": "tax_rate = 0\n" + "print(base_rate)\n" * 9})
+    search = "search", {"pattern": r"\btax_rate|base_rate|other_rate"}
+    found = report("a.py", "a = 1", "Set tax_rate from base_rate")
+    story.model.answer = scripted(engineer=[[search], [found, submit()]])
+    await story.reviewed({"a.py": "a = 1\n"})
+    docket = request_of(story, "lead").text.partition("Seat: lead")[2]
+    assert '"all that a search for tax_rate finds">\n## far.py\n1:tax_rate = 0\n' in docket
+    assert docket.count("all that a search") == 1
+
+
+async def test_a_reviewer_does_not_pay_again_for_the_lines_of_its_dossier(story):
+    old, new = ["".join(f"{name}_{n} = {n}\n" for n in range(20)) for name in ("old", "new")]
+    story.repo.advance({"a.py": old})
+    story.model.answer = scripted(engineer=[[("read_file", {"path": "a.py"})], [submit()]])
+    await story.reviewed({"a.py": old + new})
+    [result] = story.model.requests[1].results
+    assert "17:old_16 = 16\nLeft out, as you have them already: 18-40." in result
+
+
 @pytest.mark.parametrize(("merged", "again"), [("a = 1\n", ["c.py"]), (bug(priority="p1"), ["a.py", "b.py", "c.py"])])
 async def test_a_release_does_not_buy_again_what_a_cleanly_merged_pull_request_had_read(story, merged, again):
     story.repo.advance({}, branch="develop")

@@ -48,6 +48,26 @@ async def test_the_fix_may_be_in_another_file(story):
     assert "+checked = True" in lead.text and "[F1] posted earlier" in lead.text and pull.conclusion == "success"
 
 
+async def test_the_lead_proves_an_open_finding_again_only_if_it_cannot_see_all_that_may_have_fixed_it(story):
+    def is_carried():
+        return '"open findings">\n[F1] posted earlier' in story.model.requests[-1].text
+
+    pull = await story.reviewed({"a.py": bug()})
+    await story.after(pull.push({"b.py": "b = 1\n"}))
+    assert is_carried() and "a.py at head" not in story.model.requests[-1].text
+
+    await story.after(pull.push({"a.py": bug(code="share = total / 0")}))
+    assert not is_carried()
+
+    story.repo.advance({"cart.py": "checked = True\n"})
+    await story.after(pull.rebase())
+    await story.after(pull.push({"c.py": "c = 1\n"}))
+    assert not is_carried() and "a.py at head" in story.model.requests[-1].text
+
+    await story.after(pull.push({"d.py": "d = 1\n"}))
+    assert is_carried() and (pull.conclusion, len(pull.inline)) == ("failure", 1)
+
+
 @pytest.mark.parametrize("cache", ["kept", "lost"])
 async def test_an_open_finding_follows_its_code_through_a_rename_and_an_edit(story, cache):
     pull = await story.reviewed({"a.py": bug()})

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from app.review.account import transitions
 from app.review.findings import consensus
+from app.review.panel import exhibits
 from app.review.records import nodes, readings, rounds, seats, spaces
 from app.review.records.duties import Duty
 from app.review.records.nodes import ReviewNode
@@ -16,16 +17,11 @@ from app.review.round.preparation import Prepared
 from app.review.round.services import ReviewServices
 from app.review.text.wording import to_model, to_space
 from app.review.workspace.agents import LEAD
-from app.source.change import Change
-from app.source.excerpts import enclosing, numbered
-from app.source.outline import File
-from app.source.snapshot import Snapshot
+from app.source.snapshot import Match
 from app.store.database import Tx
 
 DOCKET_SIZE = 40
 OTHERS_SHOWN = 60
-CODE_LINES = 30  # around one place
-CODE_CHARACTERS = 24_000  # for one docket
 
 
 @dataclass(frozen=True)
@@ -33,6 +29,7 @@ class Docket:
     to_prove: list[ReviewNode]
     carried: list[ReviewNode]  # proved before, so the lead is asked only whether this push has fixed them
     code: dict[str, str]  # by path
+    mentions: dict[str, list[Match]]  # by name
 
 
 async def consolidate(reviews: ReviewServices, at: Prepared, step: str) -> bool:
@@ -54,12 +51,9 @@ async def consolidate(reviews: ReviewServices, at: Prepared, step: str) -> bool:
         for home, found in homes.items():
             async with reviews.db.workspace(at.space.workspace_id) as tx:
                 shown = await seats.dossier(tx, home) if home else bare
-                proved = await _proved_before(tx, at, found, [seat for seat in seated if seat.hunks], home)
+                carried = await _proved_before(tx, at, found, [seat for seat in seated if seat.hunks], home)
             for start in range(0, len(found), DOCKET_SIZE):
-                heard = found[start : start + DOCKET_SIZE]
-                to_prove = [node for node in heard if node not in proved]
-                carried = [node for node in heard if node in proved]
-                dockets.append((home, Docket(to_prove, carried, await _code_around(change, to_prove, shown))))
+                dockets.append((home, await _docket(reviews, at, found[start : start + DOCKET_SIZE], carried, shown)))
         async with reviews.db.workspace(at.space.workspace_id) as tx:
             await rounds.lock_open(tx, at.round.id)
             if (await seats.of(tx, at.round.id), await nodes.of(tx, at.space.id)) != (seated, known):
@@ -105,23 +99,16 @@ async def _proved_before(
     return [node for node in unquestioned if node.judged in covered]
 
 
-async def _code_around(change: Change, docket: Sequence[ReviewNode], shown: Dossier) -> dict[str, str]:
-    """By path, the findings' evidence, and the code around that and around them which the dossier does not show."""
-    places = [place for node in docket for place in (node.place, *node.evidence) if place.sha == change.head]
-    cited = [place for node in docket for place in node.evidence]
-    texts = await Snapshot(change.git_dir, change.head).read_many({place.path for place in places}) if places else {}
-
-    def write(file: File) -> str:
-        here = [place for place in places if place.path == file.path and place.start]
-        around = {number for place in here for number in enclosing(file, place.start, place.end, CODE_LINES)}
-        evidence = {number for place in here if place in cited for number in range(place.start, place.end + 1)}
-        return numbered(file.lines, around - (shown.shown.get(file.path, set()) - evidence))
-
-    code, room = {}, CODE_CHARACTERS
-    for path in dict.fromkeys(place.path for place in places):
-        if 0 < len(text := await asyncio.to_thread(write, File(path, texts.get(path, "")))) <= room:
-            code[path], room = text, room - len(text)
-    return code
+async def _docket(
+    reviews: ReviewServices, at: Prepared, heard: Sequence[ReviewNode], carried: Sequence[ReviewNode], shown: Dossier
+) -> Docket:
+    change, to_prove = await reviews.change(at.space, at.ground), [node for node in heard if node not in carried]
+    async with reviews.db.workspace(at.space.workspace_id) as tx:
+        names = await exhibits.names_searched(tx, to_prove)
+    code, mentions = await asyncio.gather(
+        exhibits.code_around(change, to_prove, shown), exhibits.mentions(change, names)
+    )
+    return Docket(to_prove, [node for node in heard if node in carried], code, mentions)
 
 
 def _homes(
