@@ -48,7 +48,7 @@ class TaskMaker:
             reports.add_review_node(db, self.change, self.round, self.seat),
             rulings.rule_on_review_node(self.rule),
         ]
-        if self.ground.settings.level == "auto":
+        if "auto" in (self.ground.settings.level, self.ground.asked_level):
             tools.append(specialists.ask_specialist(db, self.ground, self.change, self.round, self.seat))
         return AgentTask(
             workspace_id=self.space.workspace_id,

@@ -10,9 +10,8 @@ from app.review.findings.rulings import Decision
 from app.review.panel.agent_tasks import TaskMaker
 from app.review.proofs import equipment
 from app.review.proofs.prover import Prover
-from app.review.records import nodes, posts, rounds, spaces
+from app.review.records import nodes, posts, spaces
 from app.review.records.ground import Ground
-from app.review.records.inventory import Inventory
 from app.review.records.nodes import Priority, ReviewNode, Ruling
 from app.review.records.rounds import Request
 from app.review.records.seats import Dossier
@@ -170,7 +169,8 @@ async def _task(reviews: ReviewServices, space: Space, question: Question, brief
             now, node = await spaces.locked(tx, space.id), await nodes.get(tx, space.id, number)
             if decision.ruling != "dismiss" or node.status != "open":
                 return to_model("ruled", node=node)
-            inventory = await _inventory_at(tx, now, ground)
+            # The agent must have read the present head, and a round must have laid it out for the ruling to rest on.
+            inventory = await judging.inventory_now(tx, now) if now.head_sha == ground.head else None
             if inventory is None or not _may_withdraw(asked, ground, node):
                 raise ToolError(to_model("cannot_withdraw"))
             dismissal = Decision(node=node.id, ruling="dismiss")
@@ -198,11 +198,3 @@ def _may_withdraw(asked: Asked, ground: Ground, node: ReviewNode) -> bool:
     still_fails = node.proof is not None and node.proof.still_fails(ground.head)
     needs_second_person = ground.settings.second_person and node.priority == Priority.P0
     return asked.trusted and not (asked.wants_proof or node.reopened or still_fails or needs_second_person)
-
-
-async def _inventory_at(tx: Tx, space: Space, ground: Ground) -> Inventory | None:
-    """None unless the agent has read the present head, and a round has laid it out for the ruling to rest on."""
-    last = await rounds.last_laid_out(tx, space.id)
-    if last is None or not last.is_at(space) or last.head_sha != ground.head:
-        return None
-    return await rounds.inventory(tx, last.id)

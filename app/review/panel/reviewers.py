@@ -121,6 +121,8 @@ class Seating:
             agent=ground.agent(duty.agent),
             brief=self.brief or duty.brief,
             alone=duty.agent == "engineer" and any(ground.level(path) == "auto" for path in paths),
+            allowance=_allowance(hunks),
+            is_follow_up=0 < self.at.inventory.unread < self.at.inventory.hunks,
             recorded=[node for node in found if node.stands and node.run_id and node.place.path in paths],
         )
         return Assignment(
@@ -133,6 +135,11 @@ class Seating:
             hunks=part.keys,
             concurrency=self.concurrency or ground.settings.review_concurrency,
         )
+
+
+def _allowance(hunks: Sequence[Hunk]) -> int:
+    """Lines to look up. It is only advice, but a model that is given no number reads whole files to get acquainted."""
+    return round(100 + sum(len(hunk.span) for hunk in hunks) // 3, -1)
 
 
 def _held(seat: Seat) -> list[tuple[str, str]]:
