@@ -73,7 +73,7 @@ class Hearing:
 
     async def rule(self, before: ReviewNode, decision: Decision, ruling: Ruling, located: ReviewNode | None) -> str:
         """`located` is where the lead has found a refused report. Gives what the lead is told."""
-        if not ruling.reason and decision.ruling != "confirm":
+        if not (ruling.reason or decision.ruling == "confirm" or (decision.ruling == "duplicate" and decision.of)):
             raise ToolError(to_model("needs_reason"))
         node = before
         if node.status == "duplicate" or (node.status == "dismissed" and not node.answered):

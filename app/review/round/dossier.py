@@ -42,7 +42,7 @@ async def build(
         lost=[hunk for hunk in hunks if hunk.key.startswith(LOST)],
         related=related.text,
         alerts=[alert for alert in alerts if not alert.certain and _touches(alert, present)][:MAX_LISTED],
-        known=[node for node in known if node.place.path in paths][:MAX_LISTED],
+        known=sorted(known, key=lambda node: node.place.path not in paths)[:MAX_LISTED],
     )
     condensed = {file.path for file in change.files if file.form != "lines"}
     return Dossier(
