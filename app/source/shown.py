@@ -12,9 +12,11 @@ NARROWEST = 200  # a longer line may have been cut where it was shown
 
 
 @dataclass(frozen=True)
-class Excerpt:
+class Hits:
+    """The lines of one file that a search matched, and those around them."""
+
     file: File
-    wanted: set[int]  # these lines are given in any case
+    matched: set[int]
     around: set[int]
 
 
@@ -29,14 +31,14 @@ class Shown:
         self._lines[path].difference_update(*stretches)
         return stretches
 
-    def take_excerpts(self, excerpts: Sequence[Excerpt]) -> list[Excerpt]:
-        """The same excerpts, without the surroundings that have been shown."""
-        repeated = [self._among(each.file.path, each.file.lines, each.around) for each in excerpts]
-        for each in excerpts:
-            self._lines[each.file.path] |= each.wanted | each.around
+    def take_hits(self, hits: Sequence[Hits]) -> list[Hits]:
+        """The same hits, without the surroundings that have been shown."""
+        repeated = [self._among(each.file.path, each.file.lines, each.around) for each in hits]
+        for each in hits:
+            self._lines[each.file.path] |= each.matched | each.around
         if sum(map(len, repeated)) < WORTH_LEAVING_OUT:
-            return list(excerpts)
-        return [replace(each, around=each.around - lines) for each, lines in zip(excerpts, repeated, strict=True)]
+            return list(hits)
+        return [replace(each, around=each.around - lines) for each, lines in zip(hits, repeated, strict=True)]
 
     def _among(self, path: str, lines: Sequence[str], numbers: Iterable[int]) -> set[int]:
         return {number for number in self._lines[path].intersection(numbers) if len(lines[number - 1]) <= NARROWEST}

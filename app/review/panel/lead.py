@@ -1,13 +1,12 @@
 """Seats the lead on the findings that await a ruling, on the dossiers that the reviewers have already paid for."""
 
-import asyncio
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from app.review.account import transitions
 from app.review.findings import consensus
-from app.review.panel import exhibits
+from app.review.panel import dockets
+from app.review.panel.dockets import Docket
 from app.review.records import nodes, readings, rounds, seats, spaces
 from app.review.records.duties import Duty
 from app.review.records.nodes import ReviewNode
@@ -17,19 +16,9 @@ from app.review.round.preparation import Prepared
 from app.review.round.services import ReviewServices
 from app.review.text.wording import to_model, to_space
 from app.review.workspace.agents import LEAD
-from app.source.snapshot import Match
-from app.store.database import Tx
 
 DOCKET_SIZE = 40
 OTHERS_SHOWN = 60
-
-
-@dataclass(frozen=True)
-class Docket:
-    to_prove: list[ReviewNode]
-    carried: list[ReviewNode]  # proved before, so the lead is asked only whether this push has fixed them
-    code: dict[str, str]  # by path
-    mentions: dict[str, list[Match]]  # by name
 
 
 async def consolidate(reviews: ReviewServices, at: Prepared, step: str) -> bool:
@@ -47,18 +36,18 @@ async def consolidate(reviews: ReviewServices, at: Prepared, step: str) -> bool:
         # The code is read outside the lock, so the dockets are seated only if nothing has changed meanwhile.
         change, homes = await reviews.change(at.space, at.ground), _homes(due, seated, paths)
         bare = await dossier.build(at.ground, change, [], [], []) if None in homes else Dossier(text="")
-        dockets = []
+        built = []
         for home, found in homes.items():
             async with reviews.db.workspace(at.space.workspace_id) as tx:
                 shown = await seats.dossier(tx, home) if home else bare
-                carried = await _proved_before(tx, at, found, [seat for seat in seated if seat.hunks], home)
+            push = _push_in(home, seated)
             for start in range(0, len(found), DOCKET_SIZE):
-                dockets.append((home, await _docket(reviews, at, found[start : start + DOCKET_SIZE], carried, shown)))
+                built.append((home, await dockets.build(reviews, at, found[start : start + DOCKET_SIZE], shown, push)))
         async with reviews.db.workspace(at.space.workspace_id) as tx:
             await rounds.lock_open(tx, at.round.id)
             if (await seats.of(tx, at.round.id), await nodes.of(tx, at.space.id)) != (seated, known):
                 continue
-            for home, docket in dockets:
+            for home, docket in built:
                 part_id = home or await seats.part(tx, at.round.id, [], bare)
                 await seats.add(tx, _assignment(at, step, part_id, docket, known, second))
             if second:  # until it is given, the dismissal does not stand
@@ -82,35 +71,6 @@ def _due(at: Prepared, seated: Sequence[Seat], known: Sequence[ReviewNode]) -> t
     return [node for node in doubted if at.ground.level(node.place.path) == "thorough"], True
 
 
-async def _proved_before(
-    tx: Tx, at: Prepared, due: Sequence[ReviewNode], readers: Sequence[Seat], part_id: int | None
-) -> list[ReviewNode]:
-    """The open findings whose own lines are as when they were confirmed, if this part has all that is new since."""
-    in_part = {key for seat in readers if seat.part_id == part_id for key in seat.hunks}
-    if not in_part or any(not in_part.issuperset(seat.hunks) for seat in readers):
-        return []
-    unquestioned = [node for node in due if node.status == "open" and node.judged]
-    covered = set()
-    for fingerprint in {node.judged for node in unquestioned}:
-        then = await rounds.inventory_with(tx, at.space.id, fingerprint)
-        same_base = await rounds.merge_bases_with(tx, at.space.id, fingerprint) == {at.ground.merge_base}
-        if then and same_base and in_part >= at.inventory.edits.keys() - then.edits.keys():
-            covered.add(fingerprint)
-    return [node for node in unquestioned if node.judged in covered]
-
-
-async def _docket(
-    reviews: ReviewServices, at: Prepared, heard: Sequence[ReviewNode], carried: Sequence[ReviewNode], shown: Dossier
-) -> Docket:
-    change, to_prove = await reviews.change(at.space, at.ground), [node for node in heard if node not in carried]
-    async with reviews.db.workspace(at.space.workspace_id) as tx:
-        names = await exhibits.names_searched(tx, to_prove)
-    code, mentions = await asyncio.gather(
-        exhibits.code_around(change, to_prove, shown), exhibits.mentions(change, names)
-    )
-    return Docket(to_prove, [node for node in heard if node in carried], code, mentions)
-
-
 def _homes(
     due: Sequence[ReviewNode], seated: Sequence[Seat], paths: dict[str, str]
 ) -> dict[int | None, list[ReviewNode]]:
@@ -126,6 +86,12 @@ def _homes(
         by_file = (part for part in parts if node.place.path in files[part])
         homes[next(iter([*by_reporter, *by_file, *parts]), None)].append(node)
     return homes
+
+
+def _push_in(part_id: int | None, seated: Sequence[Seat]) -> set[str]:
+    """The keys of all the hunks that were read in this round, or none unless this part has them all."""
+    in_part = {key for seat in seated if seat.part_id == part_id for key in seat.hunks}
+    return in_part if all(in_part.issuperset(seat.hunks) for seat in seated) else set()
 
 
 def _assignment(

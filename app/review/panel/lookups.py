@@ -23,13 +23,13 @@ from app.source.change import Change, render
 from app.source.excerpts import WIDEST_LINE, clipped, enclosing, numbered
 from app.source.git import SourceError
 from app.source.outline import File, is_test
-from app.source.shown import Excerpt, Shown
+from app.source.shown import Hits, Shown
 from app.source.snapshot import Match, Snapshot
 from app.store.database import Database
 
 MAX_LINES, USUAL_LINES = 400, 150  # the second when no last line is given
 MAX_MATCHES, MAX_REFERENCES, MAX_COUNTED = 30, 20, 400
-MAX_PATHS = 300
+MAX_PATHS, MAX_OTHER_FILES = 300, 20
 MAX_CHARACTERS = 50_000
 ROOM = MAX_CHARACTERS - 1000  # for a file's lines
 MAX_CONTEXT = 40  # lines on each side of a match
@@ -99,10 +99,10 @@ class Lookups:
         context = share if search.context is None else min(max(search.context, 0), most)
         texts = await self._head.read_many({match.path for match in found[:MAX_MATCHES]} if context else [])
         files = {path: File(path, text) for path, text in texts.items()}
-        excerpts = await asyncio.to_thread(_around, found[:MAX_MATCHES], files, context)
-        trimmed = self._shown(call).take_excerpts(excerpts)
+        hits = await asyncio.to_thread(_around, found[:MAX_MATCHES], files, context)
+        trimmed = self._shown(call).take_hits(hits)
         listing = _listing(found, MAX_MATCHES, {each.file.path: each for each in trimmed})
-        return _say("found", result=result, unsearched=unsearched, shown=listing, is_trimmed=trimmed != excerpts)
+        return _say("found", result=result, unsearched=unsearched, shown=listing, is_trimmed=trimmed != hits)
 
     async def find_symbol(self, symbol: Symbol, _: Call) -> str:
         definitions, references = await symbols.look_up(self._head, symbol.name)
@@ -169,24 +169,24 @@ def _fitting(lines: Sequence[str], numbers: Sequence[int], width: int) -> list[i
     return [number for number, length in zip(numbers, lengths, strict=True) if length <= ROOM]
 
 
-def _around(found: Sequence[Match], files: Mapping[str, File], context: int) -> list[Excerpt]:
+def _around(found: Sequence[Match], files: Mapping[str, File], context: int) -> list[Hits]:
     """In each of these files, the matches with their function's first line and their neighbours."""
-    excerpts = []
+    hits = []
     for path, file in files.items():
         matched = {match.line for match in found if match.path == path}
         if max(matched) <= len(file.lines):
             around = {number for line in matched for number in enclosing(file, line, line, 2 * context + 1)}
-            excerpts.append(Excerpt(file, matched, around - matched))
-    return excerpts
+            hits.append(Hits(file, matched, around - matched))
+    return hits
 
 
-def _listing(found: Sequence[Match], most: int, excerpts: Mapping[str, Excerpt]) -> str:
-    """By file, as an excerpt where there is one."""
+def _listing(found: Sequence[Match], most: int, hits: Mapping[str, Hits]) -> str:
+    """By file, with the lines around them where `hits` has those."""
     by_path = defaultdict(list)
     for match in found[:most]:
         by_path[match.path].append(f"{match.line}:{clipped(match.text, MATCH_WIDTH)}")
     shown = {path: "\n".join(lines) for path, lines in by_path.items()}
-    for path, excerpt in excerpts.items():
-        shown[path] = numbered(excerpt.file.lines, excerpt.wanted | excerpt.around, MATCH_WIDTH)
-    rest = Counter(match.path for match in found[most:]).most_common(MAX_REFERENCES)
+    for path, each in hits.items():
+        shown[path] = numbered(each.file.lines, each.matched | each.around, MATCH_WIDTH)
+    rest = Counter(match.path for match in found[most:]).most_common(MAX_OTHER_FILES)
     return _say("matches", files=shown, rest=rest, stopped=len(found) >= MAX_COUNTED)

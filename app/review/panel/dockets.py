@@ -1,12 +1,16 @@
-"""What the lead is shown beside its findings, so that most rulings take one call."""
+"""What the lead is shown of its findings, so that most rulings take one call."""
 
 import asyncio
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from app.engine import run_logs
+from app.review.records import rounds
 from app.review.records.nodes import ReviewNode
 from app.review.records.seats import Dossier
+from app.review.round.preparation import Prepared
+from app.review.round.services import ReviewServices
 from app.source.change import Change
 from app.source.excerpts import enclosing, numbered
 from app.source.git import SourceError
@@ -21,7 +25,41 @@ MOST_NAMES, MOST_MENTIONS = 8, 8  # for one docket, and of one name
 MOST_HITS = 1000
 
 
-async def code_around(change: Change, docket: Sequence[ReviewNode], shown: Dossier) -> dict[str, str]:
+@dataclass(frozen=True)
+class Docket:
+    to_prove: list[ReviewNode]
+    carried: list[ReviewNode]  # proved before, so the lead is asked only whether this push has fixed them
+    code: dict[str, str]  # by path
+    mentions: dict[str, list[Match]]  # by name
+
+
+async def build(
+    reviews: ReviewServices, at: Prepared, heard: Sequence[ReviewNode], dossier: Dossier, push: set[str]
+) -> Docket:
+    """`push` has the keys of the hunks that were read in this round, if the dossier shows them all."""
+    async with reviews.db.workspace(at.space.workspace_id) as tx:
+        carried = await _proved_before(tx, at, heard, push) if push else []
+        to_prove = [node for node in heard if node not in carried]
+        names = await _names_searched(tx, to_prove)
+    change = await reviews.change(at.space, at.ground)
+    code, mentions = await asyncio.gather(_code_around(change, to_prove, dossier), _mentions(change, names))
+    return Docket(to_prove, carried, code, mentions)
+
+
+async def _proved_before(tx: Tx, at: Prepared, heard: Sequence[ReviewNode], push: set[str]) -> list[ReviewNode]:
+    """The open findings whose own lines are as when they were confirmed, if the push is all that is new since."""
+    commits = at.ground.head, at.ground.merge_base
+    in_place = [node for node in heard if node.status == "open" and node.judged and node.place.sha in commits]
+    covered = set()
+    for fingerprint in {node.judged for node in in_place}:
+        then = await rounds.inventory_with(tx, at.space.id, fingerprint)
+        same_base = await rounds.merge_bases_with(tx, at.space.id, fingerprint) == {at.ground.merge_base}
+        if then and same_base and push >= at.inventory.edits.keys() - then.edits.keys():
+            covered.add(fingerprint)
+    return [node for node in in_place if node.judged in covered]
+
+
+async def _code_around(change: Change, docket: Sequence[ReviewNode], dossier: Dossier) -> dict[str, str]:
     """By path, the findings' evidence, and the code around that and around them which the dossier does not show."""
     places = [place for node in docket for place in (node.place, *node.evidence) if place.sha == change.head]
     cited = [place for node in docket for place in node.evidence]
@@ -31,7 +69,7 @@ async def code_around(change: Change, docket: Sequence[ReviewNode], shown: Dossi
         here = [place for place in places if place.path == file.path and place.start]
         around = {number for place in here for number in enclosing(file, place.start, place.end, CODE_LINES)}
         evidence = {number for place in here if place in cited for number in range(place.start, place.end + 1)}
-        return numbered(file.lines, around - (shown.shown.get(file.path, set()) - evidence))
+        return numbered(file.lines, around - (dossier.shown.get(file.path, set()) - evidence))
 
     code, room = {}, CODE_CHARACTERS
     for path in dict.fromkeys(place.path for place in places):
@@ -40,7 +78,7 @@ async def code_around(change: Change, docket: Sequence[ReviewNode], shown: Dossi
     return code
 
 
-async def names_searched(tx: Tx, docket: Sequence[ReviewNode]) -> list[str]:
+async def _names_searched(tx: Tx, docket: Sequence[ReviewNode]) -> list[str]:
     """Those in the findings that their reviewers searched for. A claim that nothing uses a name rests on that."""
     searched: set[str] = set()
     for run_id in {node.run_id for node in docket if node.run_id}:
@@ -51,7 +89,7 @@ async def names_searched(tx: Tx, docket: Sequence[ReviewNode]) -> list[str]:
     return [name for name in dict.fromkeys(named) if name in searched and len(syllables(name)) > 1][:MOST_NAMES]
 
 
-async def mentions(change: Change, names: Sequence[str]) -> dict[str, list[Match]]:
+async def _mentions(change: Change, names: Sequence[str]) -> dict[str, list[Match]]:
     """Of the names that are rare at head, all the lines that have them."""
     try:
         found = await Snapshot(change.git_dir, change.head).search(names, word=True, limit=MOST_HITS)
