@@ -92,6 +92,27 @@ async def test_a_finding_is_back_when_what_fixed_it_is_taken_back_or_changed(sto
     assert [reply["body"].split(" in [")[0] for reply in pull.replies] == ["Fixed", "This fault is back"]
 
 
+async def test_a_finding_that_is_fixed_in_part_says_what_remains_and_keeps_the_whole_for_the_lead(story):
+    pull = await story.reviewed({"a.py": bug()})
+    whole = (await story.nodes(pull))[0].body
+    story.model.answer = scripted(lead=[[rule("F1", body="Only @team's <b>export</b> still divides."), submit()]])
+    await story.after(pull.push({"guard.py": "assert count\n"}))
+    (reply,) = pull.replies
+    assert reply["body"].startswith(f"Still open at [`{pull.head[:7]}`]") and "still divides" in reply["body"]
+    assert "<b>" not in reply["body"] and " @team" not in reply["body"]
+    assert (pull.conclusion, len(pull.inline)) == ("failure", 1)
+    assert (await story.nodes(pull))[0].body.endswith("still divides.")
+
+    await story.after(pull.push({"more.py": "b = 1\n"}))
+    assert len(pull.replies) == 1
+
+    story.model.answer = scripted(lead=[[rule("F1", "fixed", "It is guarded."), submit()]])
+    await story.after(pull.push({"export.py": "assert count\n"}))
+    asked = story.model.requests[-1].text
+    assert whole in asked and "still divides" in asked
+    assert (pull.conclusion, pull.replies[-1]["body"].split(" in [")[0]) == ("success", "Fixed")
+
+
 async def test_a_fix_that_is_changed_and_still_works_is_not_announced_twice(story):
     pull = await story.reviewed({"a.py": bug()})
     story.model.answer = scripted(lead=[[rule("F1", "fixed", "It is guarded."), submit()]])

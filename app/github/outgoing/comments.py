@@ -12,7 +12,7 @@ from app.github.outgoing.sending import Sending
 from app.review.account import transitions
 from app.review.records import lessons, nodes, posts, rounds, spaces
 from app.review.records.nodes import ReviewNode
-from app.review.records.posts import NoteThread, Placed, PostReview, React, Reply
+from app.review.records.posts import NoteThread, Placed, PostReview, React, Reply, Restate
 from app.review.records.spaces import Space
 from app.review.text.wording import phrase
 from app.review.views import overview, review_body
@@ -105,22 +105,42 @@ async def note_thread(sending: Sending, post: NoteThread) -> None:
         lesson = await lessons.of_dismissal(tx, space.repository_id, space.number, node.number)
     if node.status != post.node.status or node.status != node.told_status:
         return
-    slug = (await sending.services.github.identity()).slug
-    comments = [comment async for comment in sending.pages(f"/pulls/{space.number}/comments")]
-    if (first := next((c for c in reversed(comments) if node_of(c, slug) == node.number), None)) is None:
+    thread, marks = await _thread_of(sending, space, node)
+    if thread is None:
         return
-    marks = [mark for c in comments if c.get("in_reply_to_id") == first["id"] and (mark := mark_of(c, slug))]
     # With no reply from the App, a thread says that its finding is open.
     said = next((mark for mark in reversed(marks) if mark.startswith("is-")), None if marks else "is-open")
     if said != f"is-{node.status}" and str(sending.write.marker) not in marks:
         links = Links(sending.services.store.settings, space)
         body = phrase("comments.j2", "note", node=node, links=links, lesson=lesson)
-        await sending.post(
-            f"/pulls/{space.number}/comments/{first['id']}/replies", {"body": marked(body, f"is-{node.status}")}
-        )
+        path = f"/pulls/{space.number}/comments/{thread}/replies"
+        await sending.post(path, {"body": marked(body, f"is-{node.status}")})
     if (await sending.services.github.permissions(space.workspace_id)).get("contents") == "write":
         with contextlib.suppress(GitHubError):  # the reply has said it all, so a refusal here is no failure
-            await set_resolved(sending.api, space, first["id"], node.status != "open")
+            await set_resolved(sending.api, space, thread, node.status != "open")
+
+
+async def restate(sending: Sending, post: Restate) -> None:
+    """It is dropped if the finding has been closed or restated again since."""
+    async with sending.tx() as tx:
+        space, node = await spaces.get(tx, post.space_id), await nodes.get(tx, post.space_id, post.node.number)
+    if node.status != "open" or node.body != post.node.body:
+        return
+    thread, marks = await _thread_of(sending, space, node)
+    if thread and str(sending.write.marker) not in marks:
+        links = Links(sending.services.store.settings, space)
+        body = phrase("comments.j2", "remains", node=node, head=post.head_sha, links=links)
+        path = f"/pulls/{space.number}/comments/{thread}/replies"
+        await sending.post(path, {"body": marked(body, sending.write.marker)})
+
+
+async def _thread_of(sending: Sending, space: Space, node: ReviewNode) -> tuple[int | None, list[str]]:
+    """The id of a finding's comment, unless that was deleted, and the marks of the App's replies to it."""
+    slug = (await sending.services.github.identity()).slug
+    comments = [comment async for comment in sending.pages(f"/pulls/{space.number}/comments")]
+    thread = next((comment["id"] for comment in reversed(comments) if node_of(comment, slug) == node.number), None)
+    replies = (comment for comment in comments if thread and comment.get("in_reply_to_id") == thread)
+    return thread, [mark for comment in replies if (mark := mark_of(comment, slug))]
 
 
 async def reply(sending: Sending, post: Reply) -> None:

@@ -30,6 +30,7 @@ SENDERS: dict[type[BaseModel], Callable[[Sending, Any], Awaitable[None]]] = {
     merge_groups.ShowGroup: merge_queue.show_group,
     posts.PostReview: comments.post_review,
     posts.NoteThread: comments.note_thread,
+    posts.Restate: comments.restate,
     posts.Reply: comments.reply,
     posts.React: comments.react,
     ShowComment: step_comments.show_comment,

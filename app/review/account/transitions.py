@@ -38,6 +38,11 @@ def revise(node: ReviewNode, priority: Priority | None, body: str) -> ReviewNode
     return node.model_copy(update={"priority": priority or node.priority, "body": body or node.body})
 
 
+def restate(node: ReviewNode, remains: str) -> ReviewNode:
+    """A push has fixed part of a posted finding. The whole is kept for later leads, as that fix may be taken back."""
+    return node.model_copy(update={"body": remains, "first_body": node.first_body or node.body})
+
+
 def escalate(node: ReviewNode, priority: Priority, *, was_folded: bool) -> ReviewNode:
     """What people have seen can only become graver. If it was only folded in the check, it is now due a comment."""
     if not priority.graver_than(node.priority):

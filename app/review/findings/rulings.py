@@ -84,10 +84,14 @@ class Hearing:
             node = transitions.anchor(node, located)
         if node.posted_in is None:
             node = transitions.revise(node, decision.priority, mask(decision.body or ""))
-        elif decision.priority and decision.ruling == "confirm":
-            node = self._escalated(node, decision.priority)
+        elif decision.ruling == "confirm":
+            if decision.body and node.stood_in != self.inventory.fingerprint:
+                node = transitions.restate(node, mask(decision.body))
+            node = self._escalated(node, decision.priority or node.priority)
         after = await self._outcome(node, decision, ruling)
         await store(self.tx, self.space, before, after)
+        if after.threaded and after.body != before.body:
+            await posts.put(self.tx, self.space, posts.Restate(space_id=self.space.id, node=after, head_sha=ruling.sha))
         return to_model("ruled", node=after)
 
     async def _outcome(self, node: ReviewNode, decision: Decision, ruling: Ruling) -> ReviewNode:

@@ -120,6 +120,7 @@ class ReviewNode(Claim):
     side: Side = "head"
     place: Place  # follows the code; its sha stays behind if the code is gone
     quote: str  # the lines as they were found
+    first_body: str = ""  # as it was posted, if `body` now says what remains of it
     on_added_lines: bool = False
     evidence: list[Place] = []
     proof: Proof | None = None

@@ -48,6 +48,13 @@ class NoteThread(Post):
     node: ReviewNode
 
 
+class Restate(Post):
+    """Tells a finding's thread what remains of it after a push."""
+
+    node: ReviewNode
+    head_sha: str
+
+
 class Reply(Post):
     body: str
     thread: int | None = None  # the id of the thread's first comment; None: in the conversation
