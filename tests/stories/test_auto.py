@@ -1,6 +1,7 @@
 """The default level: one reviewer, the lead, specialists for a reason, and nothing bought twice."""
 
 import json
+import re
 
 import pytest
 
@@ -20,6 +21,14 @@ async def test_one_reviewer_takes_all_angles_and_comments_down_to_p2(story):
     pull = await story.reviewed({"a.py": bug("Guard a", "p2"), "b.py": bug("Guard b", "p3")})
     assert (story.seats, [comment["path"] for comment in pull.inline]) == (["engineer", "lead"], ["a.py"])
     assert "two more angles" in request_of(story, "engineer").text and "at the auto level" in pull.page
+
+
+@pytest.mark.parametrize(("level", "allowances"), [("auto", ["100", "60"]), ("light", [])])
+async def test_only_the_default_level_tells_its_seats_how_much_to_look_up(story, level, allowances):
+    await story.configure(level=level)
+    await story.reviewed({"a.py": bug("Guard a"), "b.py": bug("Guard b")})
+    asked = "".join(request.text for request in story.model.requests)
+    assert re.findall(r"all that you look up is (\d+) lines", asked) == allowances
 
 
 async def test_a_change_to_sign_in_brings_security_who_reads_only_that_and_sees_what_is_recorded(story):

@@ -19,6 +19,7 @@ from app.review.workspace.agents import LEAD
 
 DOCKET_SIZE = 40
 OTHERS_SHOWN = 60
+LINES_FOR_A_FINDING = 20  # that the lead is advised to look up, at `auto`
 
 
 async def consolidate(reviews: ReviewServices, at: Prepared, step: str) -> bool:
@@ -108,6 +109,7 @@ def _assignment(
     ]
     twins = {n.id: twin.id for n in heard if n.status != "open" and (twin := consensus.said_before(n, known))}
     nearest = sorted(others, key=lambda node: node.place.path not in paths)[:OTHERS_SHOWN]
+    is_frugal = all(at.ground.level(path) == "auto" for path in paths)
     return Assignment(
         round_id=at.round.id,
         part_id=part_id,
@@ -122,6 +124,7 @@ def _assignment(
             twins=twins,
             head=at.ground.head,
             second=second,
+            allowance=LINES_FOR_A_FINDING * (1 + len(docket.to_prove)) if is_frugal else None,
         ),
         hunks=[],
         docket=numbers,
