@@ -120,16 +120,21 @@ async def test_a_finding_arrives_live_and_a_run_is_stopped(story, page):
     await page.goto(f"{here}/space")
     await page.get_by_text("Dismiss F1").click()
     await page.get_by_label("Why F1 is dismissed").fill("Carts are never empty.")
-    await page.keyboard.press("Enter")
+    # An action loads the page again, and a live update can show its effect before that.
+    async with page.expect_event("load"):
+        await page.keyboard.press("Enter")
     await expect(page.locator("#F1")).to_contain_text("Dismissed by writer: Carts are never empty.")
     await story.settled()
     assert pull.conclusion == "action_required"  # what the architect was to read is unread
-    await page.get_by_role("button", name="Reopen F1").click()
+    async with page.expect_event("load"):
+        await page.get_by_role("button", name="Reopen F1").click()
     await page.get_by_label("Ask a question").fill("Why does it matter?")
-    await page.get_by_role("button", name="Ask", exact=True).click()
+    async with page.expect_event("load"):
+        await page.get_by_role("button", name="Ask", exact=True).click()
     await expect(page.get_by_role("log")).to_contain_text("It divides by zero when the cart is empty.")
     await page.get_by_label("Role").fill("security")
-    await page.get_by_role("button", name="Dispatch").click()
+    async with page.expect_event("load"):
+        await page.get_by_role("button", name="Dispatch").click()
     await expect(page.locator("#panel")).to_contain_text("security")
     await page.get_by_role("link", name="Transcript of finding F1").click()
     await expect(page.locator(".turn:target")).to_contain_text("add_review_node")
