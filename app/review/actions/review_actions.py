@@ -13,6 +13,7 @@ from app.pipelines.graph import Trigger
 from app.pipelines.templates import Template
 from app.review.account import transitions
 from app.review.findings import reports, rulings
+from app.review.findings.report_form import Report
 from app.review.records import lessons, nodes, rounds, seats, spaces
 from app.review.records.duties import Duty
 from app.review.records.nodes import ReviewNode, Ruling
@@ -77,7 +78,7 @@ async def dispatch(
     return Dispatched(dispatched, unmatched, (await _convene(tx, space, actor, duties, concurrency)).id)
 
 
-async def add_finding(reviews: ReviewServices, space: Space, actor: str, report: reports.Report) -> ReviewNode:
+async def add_finding(reviews: ReviewServices, space: Space, actor: str, report: Report) -> ReviewNode:
     """It is proposed like a reviewer's, and counts once the lead has confirmed it."""
     _, change = await lay_ground(reviews, space, Request(by=actor))
     try:

@@ -44,8 +44,8 @@ def _spellings(path: str) -> list[str]:
     return [path, path[2:]] if path.startswith(("a/", "b/")) else [path]
 
 
-async def find(change: Change, path: str, quote: str, side: str | None, hint: int | None) -> tuple[Place, str, str]:
-    """The quote's place, its side, and the file's text. The other side of a changed file is tried too."""
+async def find(change: Change, path: str, quote: str, side: str | None, hint: int | None) -> tuple[Place, str]:
+    """The quote's place and its side. The other side of a changed file is tried too."""
     faults = []
     sides = ["base", "head"] if side == "base" else ["head", "base"]
     if side != "base" and not any(name in change.by_path for name in _spellings(path)):
@@ -60,7 +60,7 @@ async def find(change: Change, path: str, quote: str, side: str | None, hint: in
         lines = lines or _among_packages(change, name, tried, quote)
         if lines := lines or (None if text.strip() else (1, 1)):  # an empty file has nothing to quote
             sha = change.head if tried == "head" else change.base
-            return await asyncio.to_thread(_place, name, sha, text, lines, quote), tried, text
+            return await asyncio.to_thread(_place, name, sha, text, lines, quote), tried
         near = await asyncio.to_thread(_nearest, quote, text.split("\n")[:COMPARED_LINES], 0.6)
         faults.insert(0, ToolError(phrase("anchors.j2", "no_quote", path=name, near=near)))
     raise faults[0]

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from app.engine.tools import Call, Tool, ToolError
 from app.review.account import transitions
 from app.review.findings import anchors, consensus, suggestions
-from app.review.findings.report_form import Citation, Quote, Report
+from app.review.findings.report_form import Citation, Report
 from app.review.records import nodes, rounds
 from app.review.records.nodes import Place, Priority, ReviewNode
 from app.review.records.proof import Proof
@@ -20,8 +20,6 @@ from app.source.snapshot import Snapshot
 from app.store.database import Database, Tx
 from app.store.errors import Refused
 from app.store.queue.jobs import Obsolete
-
-__all__ = ["Quote", "Report"]
 
 ADD_REVIEW_NODE = "add_review_node"
 MAX_EVIDENCE = 6
@@ -39,7 +37,7 @@ class Anchored:
 
 async def anchored(change: Change, round: Round | None, report: Report, agent: str) -> Anchored:
     """Raises ToolError if the quote is not where the report says. With no round, the caller gives it one later."""
-    place, side, _ = await anchors.find(change, report.path, report.quote, report.side, report.line)
+    place, side = await anchors.find(change, report.path, report.quote, report.side, report.line)
     if place.end - place.start >= MAX_QUOTED_LINES:
         raise ToolError(to_model("quote_too_long", limit=MAX_QUOTED_LINES))
     cited, lost = [], []

@@ -25,7 +25,6 @@ class Unfit(Exception):
 
     def __init__(self, reason: Reason) -> None:
         super().__init__(phrase("anchors.j2", "unfit", reason=reason))
-        self.reason = reason
 
 
 async def fitted(change: Change, place: Place, quote: str, suggestion: str) -> str:
