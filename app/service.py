@@ -116,9 +116,12 @@ def _tune_for_threads() -> None:
 
 async def _give_memory_back() -> None:
     """glibc keeps what a large change needed, unless it is asked."""
-    while platform.libc_ver()[0] == "glibc":
+    if platform.libc_ver()[0] != "glibc":
+        return
+    trim = ctypes.CDLL(None).malloc_trim
+    while True:
         await asyncio.sleep(TRIM_SECONDS)
-        await asyncio.to_thread(ctypes.CDLL(None).malloc_trim, 0)
+        await asyncio.to_thread(trim, 0)
 
 
 async def _open_when_possible(stack: contextlib.AsyncExitStack, boot: Boot, front: Front) -> Store:

@@ -38,6 +38,10 @@ def storable(text: str) -> str:
 
 
 @cache
+def _failures() -> Any:
+    return yaml.safe_load(files("app.engine").joinpath("templates/failures.yml").read_bytes())
+
+
+@cache
 def _failure(phrase: str, half: str) -> Template:
-    failures = yaml.safe_load(files("app.engine").joinpath("templates/failures.yml").read_bytes())
-    return TEMPLATES.from_string(failures[phrase][half])
+    return TEMPLATES.from_string(_failures()[phrase][half])

@@ -56,9 +56,9 @@ def parse(body: str, slug: str) -> list[Command]:
     comment = comment_text.read(body)
     opening = rf"^[^\S\n]*(?:/quorum(?![^\s:,{BLANK}])|(?=/review[.!]?(?![^\s:,{BLANK}]))|(?P<mention>{name}))"
     commands: list[Command] = []
-    text_ends = len(comment.shown)
+    text_ends, terminated = len(comment.shown), f"{comment.shown}\n"
     for found in reversed(list(re.finditer(opening, comment.live, re.I | re.M))):
-        line_ends = f"{comment.shown}\n".index("\n", found.end())
+        line_ends = terminated.index("\n", found.end())
         line = comment.shown[found.end() : line_ends].replace(BLANK, "")
         verb, arguments = _verb(line, mention=bool(found["mention"]))
         only_a_greeting = found["mention"] and not line.strip(" ,:") and words(comment.spoken[line_ends:])
