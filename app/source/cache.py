@@ -15,6 +15,7 @@ from pathlib import Path
 from app.source import objects
 from app.source.fetching import FETCH_SECONDS, Remote, fetch
 from app.source.git import DAMAGED, Damaged, SourceError, checked_sha, damaged, git, make_repository
+from app.store.files import try_lock
 from app.store.settings import Boot
 
 LARGE_BYTES = 64 * 2**10  # a larger file is downloaded only when something needs it
@@ -144,7 +145,7 @@ class GitCache:
                 self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
                 path.parent.mkdir(parents=True, exist_ok=True)
                 with path.open("a") as file:
-                    while not _try_lock(file.fileno()):
+                    while not try_lock(file, fcntl.LOCK_EX):
                         await asyncio.sleep(0.02)
                     yield file.fileno()
         except OSError as error:
@@ -240,14 +241,6 @@ def _pack_bytes(git_dir: Path) -> int:
 
 def _is_idle(path: Path) -> bool:
     return path.exists() and time.time() - path.stat().st_mtime > IN_USE_SECONDS
-
-
-def _try_lock(descriptor: int) -> bool:
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True
 
 
 def _fetched(git_dir: Path) -> list[Path]:

@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 
 from app.source import globs
 from app.source.git import SourceError, decode_path, encode_path, git
-from app.source.objects import is_plain, read_files
+from app.source.objects import folders_above, is_plain, read_files
 
 Exempt = Literal["ignored", "generated", "vendored", "lock file", "data", "binary", "minified"]
 
@@ -122,7 +122,7 @@ async def load_rules(git_dir: Path, sha: str, paths: Collection[str], ignore: Se
         ignore = [globs.check(pattern) for pattern in ignore]
     except ValueError as error:
         raise SourceError(f"A pattern of files to ignore cannot be used: {error}.") from None
-    folders = {path[: start.end()] for path in paths for start in re.finditer("^|/", path)}
+    folders = folders_above(paths)
     files = await read_files(git_dir, sha, [f"{folder}.gitattributes" for folder in folders])
     is_said = any(b"linguist-" in data for data in files.values())
     return Rules(ignore, await _attributes(git_dir, files, paths) if is_said else {})

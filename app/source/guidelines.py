@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from app.source import globs
 from app.source.git import decode_path
-from app.source.objects import SYMLINK, blobs, entries, sizes
+from app.source.objects import SYMLINK, blobs, entries, folders_above, sizes
 from app.source.snapshot import Snapshot
 
 MOST_FILES = 50
@@ -86,7 +86,7 @@ async def _files(tip: Snapshot) -> dict[str, str]:
 
 
 def _candidates(files: Mapping[str, str], paths: Sequence[str], more: Sequence[str]) -> list[str]:
-    folders = {path[: slash.end()] for path in paths for slash in re.finditer("^|/", path)}
+    folders = folders_above(paths)
     named = [name for name in files if globs.matches(name, more)] if more else []
     known = [found for name in files if name.endswith((".md", ".mdc")) and (found := _RULE_FILE.fullmatch(name))]
     known.sort(key=lambda found: (found["folder"], found[0].count("/"), found[0]))

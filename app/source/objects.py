@@ -1,6 +1,7 @@
 """Reading trees and blobs in bulk."""
 
 import asyncio
+import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -149,3 +150,8 @@ async def read_batches(
 async def start_of(git_dir: Path, oid: str, length: int) -> bytes:
     streaming = {"core.bigFileThreshold": str(MAX_FILE_BYTES)}
     return (await git(git_dir, "cat-file", "blob", oid, config=streaming, cut_at=length))[:length]
+
+
+def folders_above(paths: Iterable[str]) -> set[str]:
+    """Each ends in a slash, but for the root, which is empty."""
+    return {path[: slash.end()] for path in paths for slash in re.finditer("^|/", path)}

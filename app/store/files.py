@@ -1,6 +1,7 @@
-"""Files that must never be found half written."""
+"""Files that must never be found half written, and locks on files."""
 
 import contextlib
+import fcntl
 import os
 import tempfile
 from collections.abc import Iterator
@@ -23,3 +24,11 @@ def whole(file: Path) -> Iterator[IO[bytes]]:
     folder = os.open(file.parent, os.O_RDONLY)
     os.fsync(folder)
     os.close(folder)
+
+
+def try_lock(file: IO[str], kind: int) -> bool:
+    try:
+        fcntl.flock(file, kind | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True

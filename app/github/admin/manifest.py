@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 import yaml
 from pydantic import AfterValidator, BaseModel, ValidationInfo, field_validator
 
+from app.github.api.auth import is_hosted_by_github
 from app.github.services import Services
 from app.store.errors import Refused
 from app.store.settings import Origin
@@ -35,8 +36,7 @@ def reaches(github_url: str, public_url: str) -> bool:
         local, private = f".{host}".endswith(".localhost"), "." not in host or host.endswith((".local", ".internal"))
     else:
         local, private = address.is_loopback or address.is_unspecified, not address.is_global
-    hosted = github == "github.com" or github.endswith(".ghe.com")
-    return host == github or not (local or (private and hosted))
+    return host == github or not (local or (private and is_hosted_by_github(github)))
 
 
 class Plan(BaseModel):

@@ -70,9 +70,9 @@ class Host:
     def __post_init__(self) -> None:
         self.web = self.web.strip().rstrip("/")
         name = httpx2.URL(self.web).host
-        hosted_by_github = name == "github.com" or name.endswith(".ghe.com")
-        self.rest = f"https://api.{name}" if hosted_by_github else f"{self.web}/api/v3"
-        self.graphql = f"{self.rest}/graphql" if hosted_by_github else f"{self.web}/api/graphql"
+        hosted = is_hosted_by_github(name)
+        self.rest = f"https://api.{name}" if hosted else f"{self.web}/api/v3"
+        self.graphql = f"{self.rest}/graphql" if hosted else f"{self.web}/api/graphql"
 
     def now(self) -> float:
         return time.time() + self.skew
@@ -147,3 +147,7 @@ class Caller:
         if self._mint and (refused is None or refused is self._token):
             self._token = Token("")
         return self._mint is not None
+
+
+def is_hosted_by_github(host: str) -> bool:
+    return host == "github.com" or host.endswith(".ghe.com")

@@ -37,7 +37,7 @@ async def judge(tx: Tx, space: Space) -> None:
 
 async def routes_at(tx: Tx, space: Space) -> list[Route]:
     enabled = [template for template in await templates.every(tx) if template.enabled]
-    due = templates.listening(enabled, [space.event or space.opening_event], space.payload)
+    due = templates.listening(enabled, space.events[:1], space.payload)
     here = [round.id for round in await rounds.at_this_head(tx, space) if round.status != "skipped"]
     return routes(enabled, due, await runs.on(tx, *here))
 

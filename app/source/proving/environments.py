@@ -9,7 +9,6 @@ import time
 from collections.abc import AsyncIterator, Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO
 
 from app.source.objects import entries
 from app.source.proving import proxy
@@ -17,7 +16,7 @@ from app.source.proving.recipe import Recipe, recipe
 from app.source.proving.set_up import Outcome, SetUp, remove
 from app.source.sandbox import Sandbox
 from app.source.snapshot import Snapshot
-from app.store.files import whole
+from app.store.files import try_lock, whole
 from app.store.settings import Instance
 
 SET_UPS_AT_ONCE = 2  # in one process
@@ -67,10 +66,10 @@ class Environments:
         self._make(folder.parent)
         failure = folder.with_suffix(f".{_digest(settings.model_dump(include=SETTINGS_OF_A_SET_UP))}.failed")
         with folder.with_suffix(".lock").open("a") as lock:
-            while not (_take(lock, fcntl.LOCK_SH) and (outcome := _stored(folder, failure))):
+            while not (try_lock(lock, fcntl.LOCK_SH) and (outcome := _stored(folder, failure))):
                 fcntl.flock(lock, fcntl.LOCK_UN)
                 async with self._turns:
-                    if _take(lock, fcntl.LOCK_EX) and not _stored(folder, failure):
+                    if try_lock(lock, fcntl.LOCK_EX) and not _stored(folder, failure):
                         outcome = await SetUp(folder, settings).run(base, wanted.command)
                         with whole(failure if outcome.failure else folder.with_suffix(".json")) as file:
                             file.write(outcome.model_dump_json().encode())
@@ -126,15 +125,7 @@ def _read(file: Path) -> Outcome | None:
 @contextlib.contextmanager
 def _alone(path: Path) -> Iterator[bool]:
     with path.open("a") as lock:
-        yield _take(lock, fcntl.LOCK_EX)
-
-
-def _take(lock: IO[str], kind: int) -> bool:
-    try:
-        fcntl.flock(lock, kind | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True
+        yield try_lock(lock, fcntl.LOCK_EX)
 
 
 def _digest(value: object) -> str:
