@@ -8,8 +8,8 @@ from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any, Generic, TypeVar, get_origin
 
-from pydantic import BaseModel, ValidationError
-from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
+from pydantic import BaseModel, ValidationError, field_validator
+from pydantic.json_schema import GenerateJsonSchema, JsonSchemaMode, JsonSchemaValue
 
 from app.engine.entries import Entry, ToolCall, ToolResult
 from app.engine.wording import storable, to_model
@@ -50,9 +50,37 @@ class Tool(Generic[A]):
     writes: bool = False
 
 
+class BehaviourChange(BaseModel):
+    path: str  # or path:line
+    text: str
+    in_description: bool
+
+
 class Submission(BaseModel):
     summary: str
+    changes: list[BehaviourChange] = []
+    mechanical: list[str] = []  # paths or globs
     unread: list[str] = []
+
+    @field_validator("changes", mode="before")
+    @classmethod
+    def _well_formed(cls, entries: list[Any]) -> list[BehaviourChange]:
+        """They only inform people, so a bad one is not worth another turn."""
+        changes = []
+        for entry in entries:
+            with suppress(ValidationError, TypeError):
+                changes.append(BehaviourChange(**{"path": "", "in_description": True, **entry}))
+        return [change for change in changes if change.text.strip()]
+
+    @field_validator("mechanical", mode="before")
+    @classmethod
+    def _only_text(cls, entries: list[Any]) -> list[str]:
+        return [entry for entry in entries if isinstance(entry, str)]
+
+    @field_validator("mechanical", "unread")
+    @classmethod
+    def _not_blank(cls, names: list[str]) -> list[str]:
+        return [name for name in names if name.strip()]
 
 
 class Delegation(BaseModel):
@@ -73,6 +101,12 @@ class _CompactSchema(GenerateJsonSchema):
 
     def model_schema(self, schema: Any) -> JsonSchemaValue:
         return {key: value for key, value in super().model_schema(schema).items() if key != "title"}
+
+    def generate(self, schema: Any, mode: JsonSchemaMode = "validation") -> JsonSchemaValue:
+        """Nested models are written in place, which is shorter, and which every provider understands."""
+        described = super().generate(schema, mode)
+        models = {f"#/$defs/{name}": model for name, model in described.pop("$defs", {}).items()}
+        return dict(json.loads(json.dumps(described), object_hook=lambda node: models.get(node.get("$ref"), node)))
 
 
 @cache
@@ -109,7 +143,7 @@ def sent_in(call: ToolCall) -> dict[str, Any]:
 def _as_list(value: Any) -> Any:
     """Models send a list as JSON inside a string, or send its one item bare."""
     if isinstance(value, str) and value.lstrip().startswith(("[", "{")):
-        with suppress(ValueError):
+        with suppress(ValueError, RecursionError):
             value = _storable(DECODER.decode(value))
     return value if isinstance(value, list) else [value] if value else []
 

@@ -1,3 +1,4 @@
+import json
 import subprocess
 import sys
 from typing import Literal
@@ -40,6 +41,30 @@ def test_any_arguments_are_accepted_or_explained(arguments):
         assert "call again" in str(error)
     else:
         assert summary == storable(summary)
+
+
+CHANGE = {"path": "a.py:3", "text": "Rounds down.", "in_description": False}
+
+
+@pytest.mark.parametrize(
+    ("sent", "kept"),
+    [
+        ({"changes": [CHANGE, "words", 3, None, [], {"path": "a.py"}, CHANGE | {"text": " "}]}, {"changes": [CHANGE]}),
+        ({"changes": json.dumps([CHANGE])}, {"changes": [CHANGE]}),
+        ({"changes": CHANGE}, {"changes": [CHANGE]}),
+        ({"changes": [{"text": "Faster."}]}, {"changes": [{"path": "", "text": "Faster.", "in_description": True}]}),
+        ({"changes": "none", "mechanical": {"a": 1}}, {}),
+        ({"mechanical": ["", 1, "docs/**"], "unread": [" "]}, {"mechanical": ["docs/**"]}),
+    ],
+)
+def test_a_malformed_description_of_the_change_is_dropped(sent, kept):
+    call = ToolCall("1", "submit_output", json.dumps({"summary": "Read.", **sent}))
+    assert parse(Submission, call).model_dump(exclude_defaults=True) == {"summary": "Read.", **kept}
+
+
+def test_a_nested_schema_is_written_in_place():
+    schema = schema_of(Submission)
+    assert "$defs" not in schema and schema["properties"]["changes"]["items"]["required"] == list(CHANGE)
 
 
 def test_a_schema_says_only_what_the_model_needs():
