@@ -6,7 +6,7 @@ import re
 import sys
 from datetime import UTC, datetime
 
-from app.source.secrets import mask
+from app.source.secrets.masking import mask
 from app.store.redaction import redacted
 from app.store.settings import Boot
 from app.store.tracing import IDS

@@ -23,8 +23,8 @@ from app.mcp.hosting import HostWithUploads
 from app.review import jobs as review_jobs
 from app.review import retention
 from app.review.round.services import ReviewServices
-from app.source.cache import git_cache
-from app.source.secrets import mask
+from app.source.git.cache import git_cache
+from app.source.secrets.masking import mask
 from app.store import destinations
 from app.store.errors import Unavailable
 from app.store.queue.worker import Worker

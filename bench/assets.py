@@ -5,9 +5,9 @@ import os
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from app.source.cache import GitCache
-from app.source.change import load_change
-from app.source.fetching import Remote
+from app.source.diff.change import load_change
+from app.source.git.cache import GitCache
+from app.source.git.fetching import Remote
 from app.source.snapshot import Snapshot
 from bench.figures import Table, timed
 from tests.repos import Repo

@@ -3,10 +3,10 @@
 import asyncio
 import time
 
-from app.source.change import load_change
 from app.source.checks import run_checks
-from app.source.edits import edits
-from app.source.secrets import mask
+from app.source.diff.change import load_change
+from app.source.diff.edits import edits
+from app.source.secrets.masking import mask
 from bench.figures import Table
 from bench.history import History, histories
 

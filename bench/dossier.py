@@ -8,7 +8,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from app.source.change import load_change
+from app.source.diff.change import load_change
 from app.source.related.gathering import budget_for, related_code
 from bench.figures import STALL_TARGET, Table
 

@@ -5,10 +5,10 @@ import tempfile
 from pathlib import Path
 from statistics import median
 
-from app.source.proving import layout
-from app.source.proving.environments import Environments
-from app.source.proving.trials import FixedFile, ProofRunner
-from app.source.sandbox import Sandbox
+from app.source.sandbox.bubblewrap import Sandbox
+from app.source.sandbox.proving import layout
+from app.source.sandbox.proving.environments import Environments
+from app.source.sandbox.proving.trials import FixedFile, ProofRunner
 from app.source.snapshot import Snapshot
 from app.store.settings import Instance
 from bench import corpus

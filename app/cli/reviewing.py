@@ -40,7 +40,7 @@ def review(
     """
     from app.local import hook, reviewing, sarif, terminal
     from app.local.options import Options
-    from app.source.local import Target
+    from app.source.git.local import Target
 
     if (head is not None) + staged + pushed > 1:
         raise typer.BadParameter("Give only one of --head, --staged and --pushed.")

@@ -12,9 +12,9 @@ from app.github.api.client import GitHub, GitHubError
 from app.review.records.spaces import Space
 from app.review.round.services import Bases
 from app.review.workspace.workspaces import Repository
-from app.source.cache import GitCache
-from app.source.fetching import Remote
-from app.source.git import SourceError
+from app.source.git.cache import GitCache
+from app.source.git.fetching import Remote
+from app.source.git.programs import SourceError
 from app.store.errors import Refused
 from app.store.store import Store
 

@@ -25,8 +25,8 @@ from app.review.text.wording import to_space
 from app.review.views import local_result, overview
 from app.review.workspace import workspaces
 from app.review.workspace.workspaces import LOCAL, Repository, Workspace
-from app.source.cache import GitCache
-from app.source.local import LocalChange, download_missing
+from app.source.git.cache import GitCache
+from app.source.git.local import LocalChange, download_missing
 from app.store.database import Tx
 from app.store.errors import Refused
 from app.store.queue import tables as queue_tables

@@ -5,8 +5,8 @@ import shlex
 import sys
 from pathlib import Path
 
-from app.source.clone import Clone
-from app.source.local import Target
+from app.source.git.clone import Clone
+from app.source.git.local import Target
 from app.store.errors import Refused
 
 MARK = "# Written by `quorum hook install`. `git push --no-verify` skips it."

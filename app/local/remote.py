@@ -10,9 +10,9 @@ from typing import Any
 import httpx2
 
 from app.local.options import Options
-from app.source import local
-from app.source.cache import GitCache
-from app.source.local import LocalChange
+from app.source.git import local
+from app.source.git.cache import GitCache
+from app.source.git.local import LocalChange
 from app.store.errors import Misconfigured, Refused, Unavailable
 
 WAIT_SECONDS = 20  # below what proxies allow a silent connection

@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING, Any
 from app.local import terminal
 from app.local.options import Options
 from app.review.records.verdict import Gap
-from app.source.cache import git_cache
-from app.source.clone import Clone, masked_output
-from app.source.local import LocalChange, Target, capture
-from app.source.secrets import mask
+from app.source.git.cache import git_cache
+from app.source.git.clone import Clone, masked_output
+from app.source.git.local import LocalChange, Target, capture
+from app.source.secrets.masking import mask
 from app.store.errors import Refused
 from app.store.settings import Boot
 

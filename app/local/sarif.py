@@ -7,7 +7,7 @@ from typing import Any
 from urllib.parse import quote
 
 from app.local import terminal
-from app.source.git import encode_path
+from app.source.git.programs import encode_path
 
 RULES = {
     "p0": ("error", "A fault that blocks the merge"),

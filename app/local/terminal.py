@@ -15,7 +15,7 @@ from rich.text import Text
 
 from app.review.text.safe_text import plain
 from app.review.text.wording import count
-from app.source.clone import masked_output
+from app.source.git.clone import masked_output
 
 COLOURS = {"p0": "red", "p1": "yellow", "p2": "cyan", "p3": "blue"}
 VERDICT_COLOURS = {"block": "red", "hold": "yellow", "ship": "green"}

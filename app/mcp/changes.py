@@ -16,7 +16,7 @@ from app.review.actions.local_actions import Preview
 from app.review.records import rounds, uploads
 from app.review.records.spaces import ReviewSpaceAssociation
 from app.review.records.uploads import Upload
-from app.source.secrets import mask
+from app.source.secrets.masking import mask
 from app.store.errors import Refused
 
 

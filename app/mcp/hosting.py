@@ -7,8 +7,8 @@ from app.review.records import uploads
 from app.review.records.spaces import Space
 from app.review.records.uploads import Upload
 from app.review.round.services import Bases
-from app.source import patches
-from app.source.git import SourceError
+from app.source.git import patches
+from app.source.git.programs import SourceError
 from app.source.snapshot import Snapshot
 from app.store.errors import Refused
 

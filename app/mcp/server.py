@@ -20,7 +20,7 @@ from app.github.api.client import GitHubError
 from app.github.services import Services
 from app.mcp.calls import Caller, Tool
 from app.mcp.tools import TOOLS
-from app.source.local import MAX_PATCH_BYTES
+from app.source.git.local import MAX_PATCH_BYTES
 from app.store import tokens
 from app.store.database import DISCONNECTED
 from app.store.errors import Refused, Unavailable, causes

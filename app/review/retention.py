@@ -9,8 +9,8 @@ from pathlib import Path
 from app.engine import run_logs
 from app.review.round.services import ReviewServices
 from app.review.workspace.workspaces import LOCAL
-from app.source.cache import IN_USE_SECONDS
-from app.source.git import SourceError
+from app.source.git.cache import IN_USE_SECONDS
+from app.source.git.programs import SourceError
 from app.store.database import DISCONNECTED, Tx, notify
 from app.store.errors import Unavailable
 from app.store.queue import tables as queue_tables

@@ -6,12 +6,13 @@ from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator
 from dataclasses import replace
 
-from app.source import linters, secrets
-from app.source.change import Change
-from app.source.edits import Edit, edits
+from app.source import linters
+from app.source.diff.change import Change
+from app.source.diff.edits import Edit, edits
 from app.source.linters import SYNTAX_ERROR, Alert
-from app.source.outline import is_test, language_of
-from app.source.syntax import MAX_PARSED_CHARS, error_line, has_own_parser, parses
+from app.source.secrets import masking
+from app.source.symbols.outline import is_test, language_of
+from app.source.symbols.syntax import MAX_PARSED_CHARS, error_line, has_own_parser, parses
 
 Check = Callable[[list[Edit]], Awaitable[list[Alert]]]
 
@@ -32,7 +33,7 @@ async def run_checks(change: Change) -> list[Alert]:
         in_file[alert.path] += 1
         if in_file[alert.path] <= MAX_ALERTS_IN_FILE:
             kept.append(
-                replace(alert, title=secrets.mask(alert.title)[:200], message=secrets.mask(alert.message)[:500])
+                replace(alert, title=masking.mask(alert.title)[:200], message=masking.mask(alert.message)[:500])
             )
     return sorted(kept, key=lambda alert: (alert.path, alert.line))
 
@@ -55,16 +56,16 @@ def _each_file(check: Callable[[Edit], Iterable[Alert]]) -> Check:
 def _credentials(edit: Edit) -> list[Alert]:
     """The one check that is also made of exempt files."""
     path, text = edit.file.path, edit.after
-    if not (edit.added and (found := secrets.find(text))):
+    if not (edit.added and (found := masking.find(text))):
         return []
-    known = {edit.before[secret.start : secret.end] for secret in secrets.find(edit.before)}
+    known = {edit.before[secret.start : secret.end] for secret in masking.find(edit.before)}
     alerts: list[Alert] = []
     line, position = 1, 0
     for secret in found:
         line, position = line + text.count("\n", position, secret.start), secret.start
-        if line not in edit.added or secret.kind == secrets.BASE64 or text[secret.start : secret.end] in known:
+        if line not in edit.added or secret.kind == masking.BASE64 or text[secret.start : secret.end] in known:
             continue
-        is_key = secret.kind == secrets.PRIVATE_KEY
+        is_key = secret.kind == masking.PRIVATE_KEY
         if is_key and alerts and alerts[-1].rule == "private-key" and line <= alerts[-1].end_line + 1:
             alerts[-1] = replace(alerts[-1], end_line=line)
             continue

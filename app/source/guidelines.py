@@ -7,8 +7,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from app.source import globs
-from app.source.git import decode_path
-from app.source.objects import SYMLINK, blobs, entries, folders_above, sizes
+from app.source.git.objects import SYMLINK, blobs, entries, folders_above, sizes
+from app.source.git.programs import decode_path
 from app.source.snapshot import Snapshot
 
 MOST_FILES = 50

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from app.source.git import SourceError, complaint, run
-from app.source.syntax import RUFF, tool
+from app.source.git.programs import SourceError, complaint, run
+from app.source.symbols.syntax import RUFF, tool
 
 TIMEOUT_SECONDS = 30
 SYNTAX_ERROR = "invalid-syntax"

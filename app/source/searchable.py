@@ -10,11 +10,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from app.source import objects
-from app.source.exempt import is_media, is_named_as_text
-from app.source.git import decode_path, encode_path, git, make_repository
-from app.source.notebooks import is_notebook
-from app.source.text import is_binary, readable, size_limit
+from app.source.formats.exempt import is_media, is_named_as_text
+from app.source.formats.notebooks import is_notebook
+from app.source.formats.text import is_binary, readable, size_limit
+from app.source.git import objects
+from app.source.git.programs import decode_path, encode_path, git, make_repository
 
 _MOST_KEPT = 32
 # A NUL, or a byte that cannot stand there in UTF-8.

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from app.source.git import Damaged, SourceError
+from app.source.git.programs import Damaged, SourceError
 from app.source.snapshot import Match, Snapshot
 
 _SPECIAL = re.compile(r"[\\^$.|?*+()\[\]{}]")

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
 
-from app.source.outline import File
+from app.source.symbols.outline import File
 
 WORTH_LEAVING_OUT = 12  # lines. Fewer are repeated, as the gap would cost the reader more than it saves.
 NARROWEST = 200  # a longer line may have been cut where it was shown

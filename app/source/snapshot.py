@@ -10,10 +10,20 @@ from itertools import islice
 from pathlib import Path
 
 from app.source import globs, searchable
-from app.source.git import Damaged, SourceError, checked_sha, damaged, decode, decode_path, encode_path, git
-from app.source.objects import MAX_FILE_BYTES, SUBMODULE, Entry, blob_of, blobs, entries, is_plain, read_batches, sizes
-from app.source.secrets import mask
-from app.source.text import is_binary, readable, size_limit
+from app.source.formats.text import is_binary, readable, size_limit
+from app.source.git.objects import (
+    MAX_FILE_BYTES,
+    SUBMODULE,
+    Entry,
+    blob_of,
+    blobs,
+    entries,
+    is_plain,
+    read_batches,
+    sizes,
+)
+from app.source.git.programs import Damaged, SourceError, checked_sha, damaged, decode, decode_path, encode_path, git
+from app.source.secrets.masking import mask
 
 MAX_PATTERN_CHARS = 20_000
 MAX_MATCH_CHARS = 500

@@ -5,7 +5,7 @@ import pytest
 from app.local.backtest import running, scores
 from app.local.backtest.cases import Choice
 from app.local.backtest.history import History
-from app.source.clone import Clone
+from app.source.git.clone import Clone
 from tests.fakes.model import Reply, submit
 from tests.fakes.panel import bug, scripted
 from tests.local.conftest import quorum

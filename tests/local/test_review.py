@@ -6,7 +6,7 @@ from types import SimpleNamespace
 from app.local import reviewing, sarif, terminal
 from app.local.desk import access_to
 from app.local.options import Options
-from app.source.local import Target
+from app.source.git.local import Target
 from app.store.settings import Instance
 from tests.fakes.panel import bug
 from tests.local.conftest import program, quorum

@@ -12,10 +12,10 @@ from app.review.actions import pipeline_actions, review_actions
 from app.review.workspace import scripts
 from app.review.workspace.scripts import Definition
 from app.review.workspace.settings import ReviewerRequest
-from app.source import script_output
-from app.source.git import Output, SourceError
-from app.source.sandbox import Sandbox
-from app.source.syntax import tool
+from app.source.git.programs import Output, SourceError
+from app.source.sandbox import script_output
+from app.source.sandbox.bubblewrap import Sandbox
+from app.source.symbols.syntax import tool
 from app.store.errors import Refused
 from tests.fakes.model import Reply, submit
 from tests.fakes.panel import docket, rule, scripted

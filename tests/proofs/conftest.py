@@ -2,11 +2,11 @@ import shutil
 
 import pytest
 
-from app.source.git import SourceError
-from app.source.proving import layout, proxy
-from app.source.proving.environments import Environments
-from app.source.proving.trials import ProofRunner
-from app.source.sandbox import PROGRAMS, Sandbox
+from app.source.git.programs import SourceError
+from app.source.sandbox.bubblewrap import PROGRAMS, Sandbox
+from app.source.sandbox.proving import layout, proxy
+from app.source.sandbox.proving.environments import Environments
+from app.source.sandbox.proving.trials import ProofRunner
 from app.source.snapshot import Snapshot
 from app.store.settings import Instance
 from tests.fakes.registry import Registry

@@ -5,8 +5,8 @@ import json
 
 import pytest
 
-from app.source.objects import entries
-from app.source.proving.recipe import recipe
+from app.source.git.objects import entries
+from app.source.sandbox.proving.recipe import recipe
 
 
 def download(*urls):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from app.source.proving.trials import FixedFile
+from app.source.sandbox.proving.trials import FixedFile
 
 
 @pytest.mark.parametrize(
@@ -57,7 +57,7 @@ async def test_a_proof_reaches_no_network_secret_or_stored_file(project, registr
     ],
 )
 async def test_a_run_is_bounded(project, monkeypatch, limits, script, result, ending):
-    monkeypatch.setattr("app.source.sandbox.MAX_PROCESSES", 20)
+    monkeypatch.setattr("app.source.sandbox.bubblewrap.MAX_PROCESSES", 20)
     run = await project.run(script, project.commit({"a": ""}), **limits)
     assert run.result == result and ending in run.ending
     assert len(run.ending) < 2100 and "aB3xY9" not in run.ending

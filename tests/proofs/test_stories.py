@@ -8,7 +8,7 @@ import pytest
 
 from app.local import reviewing, terminal
 from app.local.options import Options
-from app.source.local import Target
+from app.source.git.local import Target
 from tests.fakes.model import Reply, submit
 from tests.fakes.panel import docket, report, rule, scripted
 from tests.local.conftest import boot, work  # noqa: F401

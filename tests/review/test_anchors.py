@@ -4,7 +4,7 @@ from types import SimpleNamespace
 import pytest
 
 from app.review.findings import anchors, suggestions
-from app.source.change import load_change
+from app.source.diff.change import load_change
 from tests.repos import Repo
 from tests.source.samples import module, notebook
 

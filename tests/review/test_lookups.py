@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from app.engine.entries import ToolCall
 from app.engine.tools import Call, ToolError, parse
 from app.review.panel.lookups import Lookups
-from app.source.change import load_change
+from app.source.diff.change import load_change
 from app.source.shown import Shown
 from tests.repos import Repo
 

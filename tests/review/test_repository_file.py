@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from app.review.workspace.repository_file import MAX_FAULTS, RepositoryFile, is_edited, parse, read, schema
 from app.review.workspace.settings import FileSettings
-from app.source.change import load_change
-from app.source.secrets import mask
+from app.source.diff.change import load_change
+from app.source.secrets.masking import mask
 from app.source.snapshot import Snapshot
 from app.store import yaml_text
 from tests.repos import Repo

@@ -1,6 +1,6 @@
 import pytest
 
-from app.source.change import load_change
+from app.source.diff.change import load_change
 from tests.repos import Repo
 
 

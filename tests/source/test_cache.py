@@ -5,11 +5,11 @@ import random
 
 import pytest
 
-from app.source import cache as caches
-from app.source.cache import GitCache
-from app.source.change import load_change
-from app.source.fetching import Remote
-from app.source.git import SourceError
+from app.source.diff.change import load_change
+from app.source.git import cache as caches
+from app.source.git.cache import GitCache
+from app.source.git.fetching import Remote
+from app.source.git.programs import SourceError
 from app.source.snapshot import Snapshot
 from tests.fakes.github import FakeGitHub
 from tests.repos import Repo

@@ -1,10 +1,10 @@
 import pytest
 
-from app.source import change as changes
-from app.source import diff
-from app.source.change import load_change, render
-from app.source.git import SourceError
-from app.source.parts import size, split
+from app.source.diff import change as changes
+from app.source.diff import compare
+from app.source.diff.change import load_change, render
+from app.source.diff.parts import size, split
+from app.source.git.programs import SourceError
 from tests.source.samples import PNG, TOKEN, module, private_key
 
 TEN = "".join(f"line {n}\n" for n in range(1, 11))
@@ -127,7 +127,7 @@ async def test_source_that_cannot_be_read_says_why(change_of):
 
 
 @pytest.mark.parametrize(
-    ("owner", "limit"), [(diff, "MAX_FILES"), (changes, "MAX_DIFF_CHARS"), (changes, "MAX_CHANGED_LINES")]
+    ("owner", "limit"), [(compare, "MAX_FILES"), (changes, "MAX_DIFF_CHARS"), (changes, "MAX_CHANGED_LINES")]
 )
 async def test_a_change_past_a_limit_is_refused(change_of, monkeypatch, owner, limit):
     monkeypatch.setattr(owner, limit, 2)

@@ -1,6 +1,6 @@
 import pytest
 
-from app.source.change import render
+from app.source.diff.change import render
 from tests.source.samples import module
 
 SMALL, LARGE = module(10), module(250)

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from app.source.git import SourceError, decode_path, encode_path, run
+from app.source.git.programs import SourceError, decode_path, encode_path, run
 
 ENV = {"PATH": os.environ["PATH"]}
 

@@ -3,8 +3,8 @@ import random
 from hypothesis import given
 from hypothesis import strategies as st
 
-from app.source.hunks import MOST_LINES, Hunk, Row, cut, show
-from app.source.parts import size, split
+from app.source.diff.hunks import MOST_LINES, Hunk, Row, cut, show
+from app.source.diff.parts import size, split
 
 lines = st.lists(st.tuples(st.sampled_from("+- "), st.sampled_from(["", "a", "  b", "}"]), st.integers(1, 90)))
 

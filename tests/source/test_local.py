@@ -1,11 +1,11 @@
 import pytest
 
-from app.source import patches
-from app.source.cache import GitCache
-from app.source.change import load_change
-from app.source.clone import Clone
-from app.source.git import SourceError
-from app.source.local import Loose, Target, capture, download_missing, patch
+from app.source.diff.change import load_change
+from app.source.git import patches
+from app.source.git.cache import GitCache
+from app.source.git.clone import Clone
+from app.source.git.local import Loose, Target, capture, download_missing, patch
+from app.source.git.programs import SourceError
 from app.source.snapshot import Snapshot
 from tests.repos import Repo
 

@@ -3,9 +3,9 @@ import json
 
 import pytest
 
-from app.source import packages
-from app.source.change import render
-from app.source.edits import edits
+from app.source.diff.change import render
+from app.source.diff.edits import edits
+from app.source.formats import packages
 from tests.source.samples import TOKEN
 
 USUAL = "registry.example.org"

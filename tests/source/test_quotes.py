@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from app.source.quotes import locate
+from app.source.formats.quotes import locate
 
 TEXT = (
     "def pay(x):\r\n\tif x:\r\n\t\treturn None\r\n\r\n\tlog(x,\r\n\t    1)\r\n\treturn None\r\n- item\r\n404: gone\r\n"

@@ -2,8 +2,8 @@ import re
 
 import pytest
 
-from app.source.change import load_change, render
-from app.source.git import SourceError
+from app.source.diff.change import load_change, render
+from app.source.git.programs import SourceError
 from app.source.related.gathering import related_code
 from app.source.snapshot import Snapshot
 from tests.repos import Repo

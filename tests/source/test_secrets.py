@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from app.source.secrets import mask
+from app.source.secrets.masking import mask
 from app.store import redaction
 from tests.source.samples import TOKEN, noise, private_key
 

@@ -1,7 +1,7 @@
 import pytest
 
-from app.source.git import SourceError
-from app.source.secrets import mask
+from app.source.git.programs import SourceError
+from app.source.secrets.masking import mask
 from app.source.snapshot import Match, Snapshot
 from tests.source.samples import PNG, TOKEN, private_key
 

@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from app.source.change import render
-from app.source.git import SourceError
+from app.source.diff.change import render
+from app.source.formats.text import ELLIPSIS, decoded, is_binary, stretches
+from app.source.git.programs import SourceError
 from app.source.snapshot import Match, Snapshot
-from app.source.text import ELLIPSIS, decoded, is_binary, stretches
 from tests.source.samples import TOKEN, noise, notebook
 
 

@@ -11,8 +11,8 @@ import traceback
 
 import pytest
 
-from app.source.git import SourceError
-from app.source.sandbox import Sandbox
+from app.source.git.programs import SourceError
+from app.source.sandbox.bubblewrap import Sandbox
 from tests.histories.history import History
 from tests.histories.oracle import BROKEN
 from tests.histories.stage import Stage

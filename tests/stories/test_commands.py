@@ -191,7 +191,7 @@ async def test_commands_are_answered_when_the_change_cannot_be_read_or_the_model
     assert await say("writer", "/quorum ask Why?") == [
         "> Why?\n\nI could not answer. The model gave no text; ask again."
     ]
-    monkeypatch.setattr("app.source.change.MAX_CHANGED_LINES", 0)
+    monkeypatch.setattr("app.source.diff.change.MAX_CHANGED_LINES", 0)
     await story.after(pull.push({"b.py": "b = 1\n"}))
     assert "| `ignore` | none | default |" in (await say("writer", "/quorum config"))[0]
     story.github.fail("GET", "/compare/", when=JSONResponse({"message": "Not Found"}, 404), times=2)

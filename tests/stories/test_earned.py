@@ -5,7 +5,7 @@ from starlette.responses import JSONResponse
 
 from app.review.actions import review_actions
 from app.review.workspace.settings import ReviewerRequest
-from app.source.git import SourceError
+from app.source.git.programs import SourceError
 from app.store import outbox
 from app.store.errors import Refused
 from app.store.queue import jobs

@@ -18,8 +18,8 @@ from app.github.api.client import Credentials, GitHub, GitHubError, WrongClient
 from app.github.mirror import sync
 from app.github.services import Services
 from app.review.workspace import agents
-from app.source import git
-from app.source.proving.environments import Environments
+from app.source.git import programs as git
+from app.source.sandbox.proving.environments import Environments
 from app.store.database import DISCONNECTED
 from app.store.destinations import WITHHELD
 from app.store.errors import Unavailable

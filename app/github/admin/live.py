@@ -23,8 +23,8 @@ from app.github.mirror import discussion, sync
 from app.github.outgoing import comments, merge_queue
 from app.github.services import Services
 from app.review.records.spaces import Space
-from app.source.cache import GitCache
-from app.source.change import load_change
+from app.source.diff.change import load_change
+from app.source.git.cache import GitCache
 from app.store.errors import Refused
 
 MARK = "live-test"

@@ -16,7 +16,7 @@ from app.review.records.spaces import ReviewSpaceAssociation, Space
 from app.review.round import lifecycle
 from app.review.workspace import workspaces
 from app.review.workspace.workspaces import Repository, Workspace
-from app.source.secrets import mask
+from app.source.secrets.masking import mask
 from app.store.errors import Refused
 from app.store.queue.jobs import Job, enqueue
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from pydantic import TypeAdapter, ValidationError
 
 from app.local.backtest.history import Case, History
-from app.source.clone import Clone
+from app.source.git.clone import Clone
 from app.store.errors import Refused, causes
 
 USUAL_LIMIT = 20

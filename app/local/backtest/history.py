@@ -9,8 +9,8 @@ from typing import Annotated
 
 from pydantic import BaseModel, StringConstraints
 
-from app.source.clone import Clone, masked_output
-from app.source.exempt import is_source
+from app.source.formats.exempt import is_source
+from app.source.git.clone import Clone, masked_output
 
 PACE_DAYS = 90
 MOST_CHARACTERS = 10_000  # of a message

@@ -16,8 +16,8 @@ from app.review.records import judgements
 from app.review.records.duties import digest
 from app.review.text.wording import phrase
 from app.review.workspace.workspaces import LOCAL
-from app.source.change import Change, render
-from app.source.clone import Clone, masked_output
+from app.source.diff.change import Change, render
+from app.source.git.clone import Clone, masked_output
 from app.store.layers import AnyCase
 
 CHANGE_CHARACTERS, FIX_CHARACTERS = 60_000, 30_000

@@ -28,10 +28,10 @@ from app.review.records.rounds import Round
 from app.review.views import overview
 from app.review.workspace.settings import Level, Limits
 from app.review.workspace.workspaces import LOCAL
-from app.source.cache import git_cache
-from app.source.clone import Clone
-from app.source.git import SourceError
-from app.source.local import LocalChange, Target, capture
+from app.source.git.cache import git_cache
+from app.source.git.clone import Clone
+from app.source.git.local import LocalChange, Target, capture
+from app.source.git.programs import SourceError
 from app.store.errors import Refused
 from app.store.queue import tables as queue_tables
 from app.store.queue.jobs import NAMESPACE

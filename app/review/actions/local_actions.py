@@ -16,8 +16,8 @@ from app.review.round.services import Bases, ReviewServices
 from app.review.text.wording import to_space
 from app.review.workspace.levels import PANELS
 from app.review.workspace.settings import Level
-from app.source import parts
-from app.source.change import Change
+from app.source.diff import parts
+from app.source.diff.change import Change
 from app.store.database import Tx
 from app.store.errors import Refused
 

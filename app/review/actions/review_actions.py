@@ -27,7 +27,7 @@ from app.review.steps.handlers import DISPATCH
 from app.review.text.wording import to_space
 from app.review.workspace import agents
 from app.review.workspace.settings import MAX_REVIEWERS, Level, ReviewerRequest
-from app.source.secrets import mask
+from app.source.secrets.masking import mask
 from app.store import audit
 from app.store.database import Tx
 from app.store.errors import Refused

@@ -9,14 +9,14 @@ from pathlib import PurePosixPath
 from app.engine.tools import ToolError
 from app.review.records.nodes import Place, ReviewNode
 from app.review.text.wording import phrase
-from app.source import shifts
-from app.source.change import Change
-from app.source.git import SourceError
-from app.source.outline import WORD
-from app.source.quotes import locate
-from app.source.shifts import Shift
+from app.source.diff import shifts
+from app.source.diff.change import Change
+from app.source.diff.shifts import Shift
+from app.source.formats.quotes import locate
+from app.source.formats.text import ELLIPSIS, stretches
+from app.source.git.programs import SourceError
 from app.source.snapshot import Snapshot
-from app.source.text import ELLIPSIS, stretches
+from app.source.symbols.outline import WORD
 
 COMPARED_LINES = 5000
 _MOST_HOMES, _MOST_MATCHES = 5, 5000

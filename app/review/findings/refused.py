@@ -18,7 +18,7 @@ from app.review.records.nodes import Place, Priority, ReviewNode
 from app.review.records.rounds import Round
 from app.review.records.seats import Seat
 from app.review.text.wording import to_space
-from app.source.secrets import mask
+from app.source.secrets.masking import mask
 from app.store.database import Tx
 
 FIELD = re.compile(r"""["']?(path|title|body|quote|priority)["']?\s*:\s*(?:"((?:[^"\\]|\\.)*)|'([^']*)|(\w+))""")

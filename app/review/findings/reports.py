@@ -13,9 +13,9 @@ from app.review.records.proof import Proof
 from app.review.records.rounds import Round
 from app.review.records.seats import Seat
 from app.review.text.wording import to_model
-from app.source.change import Change
+from app.source.diff.change import Change
 from app.source.linters import Alert
-from app.source.secrets import mask
+from app.source.secrets.masking import mask
 from app.source.snapshot import Snapshot
 from app.store.database import Database, Tx
 from app.store.errors import Refused

@@ -17,7 +17,7 @@ from app.review.records.inventory import Inventory
 from app.review.records.nodes import InlinePriority, Priority, ReviewNode, Ruling
 from app.review.records.spaces import Space
 from app.review.text.wording import to_model, to_space
-from app.source.secrets import mask
+from app.source.secrets.masking import mask
 from app.store.database import Tx
 
 RULE_ON_REVIEW_NODE = "rule_on_review_node"

@@ -8,13 +8,13 @@ from typing import Literal
 from app.review.records.nodes import Place
 from app.review.text.safe_text import plain
 from app.review.text.wording import phrase
-from app.source.change import Change
-from app.source.notebooks import is_notebook
-from app.source.objects import read_files
-from app.source.quotes import locate
-from app.source.secrets import MASK
-from app.source.syntax import parses
-from app.source.text import LONG_LINE, decoded, is_utf8
+from app.source.diff.change import Change
+from app.source.formats.notebooks import is_notebook
+from app.source.formats.quotes import locate
+from app.source.formats.text import LONG_LINE, decoded, is_utf8
+from app.source.git.objects import read_files
+from app.source.secrets.masking import MASK
+from app.source.symbols.syntax import parses
 
 Reason = Literal["file", "encoding", "long_line", "quote", "credential", "characters", "same", "syntax"]
 _INDENT = re.compile(r"^[ \t]*", re.MULTILINE)

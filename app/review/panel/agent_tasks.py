@@ -15,7 +15,7 @@ from app.review.records.rounds import Round
 from app.review.records.seats import Dossier, Seat
 from app.review.records.spaces import Space
 from app.review.round.services import ReviewServices
-from app.source.change import Change
+from app.source.diff.change import Change
 
 
 @dataclass(frozen=True)

@@ -11,12 +11,12 @@ from app.review.records.nodes import ReviewNode
 from app.review.records.seats import Dossier
 from app.review.round.preparation import Prepared
 from app.review.round.services import ReviewServices
-from app.source.change import Change
-from app.source.excerpts import enclosing, numbered
-from app.source.git import SourceError
-from app.source.outline import WORD, File
+from app.source.diff.change import Change
+from app.source.git.programs import SourceError
 from app.source.related.names import syllables
 from app.source.snapshot import Match, Snapshot
+from app.source.symbols.excerpts import enclosing, numbered
+from app.source.symbols.outline import WORD, File
 from app.store.database import Tx
 
 CODE_LINES = 30  # around one place

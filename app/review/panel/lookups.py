@@ -18,13 +18,15 @@ from app.review.panel.lookup_arguments import Files, Lines, Query, Search, Symbo
 from app.review.records import lessons
 from app.review.records.spaces import Space
 from app.review.text.wording import phrase
-from app.source import globs, notebooks, searching, symbols
-from app.source.change import Change, render
-from app.source.excerpts import WIDEST_LINE, clipped, enclosing, numbered
-from app.source.git import SourceError
-from app.source.outline import File, is_test
+from app.source import globs, searching
+from app.source.diff.change import Change, render
+from app.source.formats import notebooks
+from app.source.git.programs import SourceError
 from app.source.shown import Hits, Shown
 from app.source.snapshot import Match, Snapshot
+from app.source.symbols import lookup as symbols
+from app.source.symbols.excerpts import WIDEST_LINE, clipped, enclosing, numbered
+from app.source.symbols.outline import File, is_test
 from app.store.database import Database
 
 MAX_LINES, USUAL_LINES = 400, 150  # the second when no last line is given

@@ -21,8 +21,8 @@ from app.review.round.grounding import lay_ground
 from app.review.round.services import ReviewServices
 from app.review.text.wording import phrase, to_model, to_space
 from app.review.workspace.agents import LEAD
-from app.source.parts import split
-from app.source.secrets import mask
+from app.source.diff.parts import split
+from app.source.secrets.masking import mask
 from app.store import audit
 from app.store.database import Tx
 from app.store.errors import Refused

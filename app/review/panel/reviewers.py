@@ -16,8 +16,8 @@ from app.review.round import dossier
 from app.review.round.preparation import Prepared
 from app.review.round.services import ReviewServices
 from app.review.text.wording import to_model, to_space
-from app.source.hunks import Hunk
-from app.source.parts import size, split
+from app.source.diff.hunks import Hunk
+from app.source.diff.parts import size, split
 from app.store.database import Tx
 from app.store.errors import Refused
 

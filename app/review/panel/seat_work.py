@@ -25,8 +25,8 @@ from app.review.records.seats import Dossier, Seat, TakeSeat
 from app.review.round.preparation import Prepared, prepared
 from app.review.round.services import ReviewServices
 from app.review.text.wording import to_model, to_space
-from app.source.change import Change
-from app.source.secrets import mask
+from app.source.diff.change import Change
+from app.source.secrets.masking import mask
 from app.store.database import Tx
 from app.store.queue.jobs import Obsolete, enqueue
 

@@ -10,8 +10,8 @@ from app.review.records.rounds import Round
 from app.review.records.seats import Seat
 from app.review.text.wording import to_model
 from app.review.workspace import agents
-from app.source.change import Change
-from app.source.secrets import mask
+from app.source.diff.change import Change
+from app.source.secrets.masking import mask
 from app.store.database import Database
 
 ASK_SPECIALIST = "ask_specialist"

@@ -6,8 +6,8 @@ from typing import Any
 from app.engine.prompt import fence
 from app.engine.tools import ToolError
 from app.review.proofs.prover import Prover
-from app.source.git import decode
-from app.source.secrets import mask
+from app.source.git.programs import decode
+from app.source.secrets.masking import mask
 
 PREFIX = "@deps/"
 MAX_LINES = 400

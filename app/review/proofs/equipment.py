@@ -20,8 +20,8 @@ from app.review.records import nodes, spaces
 from app.review.records.nodes import ReviewNode, Side
 from app.review.records.proof import Proof
 from app.review.records.rounds import Round
-from app.source.git import SourceError
-from app.source.secrets import mask
+from app.source.git.programs import SourceError
+from app.source.secrets.masking import mask
 from app.store.queue.jobs import enqueue, first_time
 
 MAX_RUNS = 8  # for each seat

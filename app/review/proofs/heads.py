@@ -2,7 +2,7 @@
 
 from app.review.records.spaces import Space
 from app.review.workspace.workspaces import LOCAL
-from app.source.proving.set_up import Outcome
+from app.source.sandbox.proving.set_up import Outcome
 from app.store.database import Tx
 from app.store.settings import Instance
 

@@ -18,15 +18,15 @@ from app.review.records.rounds import Round
 from app.review.records.spaces import Space
 from app.review.round.judging import judge
 from app.review.round.services import ReviewServices
-from app.source.git import SourceError
-from app.source.objects import read_files
-from app.source.proving import layout
-from app.source.proving.environments import Environment
-from app.source.proving.recipe import lock_state
-from app.source.proving.results import Execution
-from app.source.proving.set_up import Outcome
-from app.source.proving.trials import FixedFile, ProofRunner
-from app.source.sandbox import Sandbox
+from app.source.git.objects import read_files
+from app.source.git.programs import SourceError
+from app.source.sandbox.bubblewrap import Sandbox
+from app.source.sandbox.proving import layout
+from app.source.sandbox.proving.environments import Environment
+from app.source.sandbox.proving.recipe import lock_state
+from app.source.sandbox.proving.results import Execution
+from app.source.sandbox.proving.set_up import Outcome
+from app.source.sandbox.proving.trials import FixedFile, ProofRunner
 from app.source.snapshot import Snapshot
 from app.store.database import Tx
 from app.store.queue.jobs import Job, Obsolete

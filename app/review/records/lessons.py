@@ -9,7 +9,7 @@ from pydantic import BaseModel
 
 from app.review.records.nodes import ReviewNode
 from app.source import globs
-from app.source.secrets import mask
+from app.source.secrets.masking import mask
 from app.store import audit
 from app.store.database import Tx
 from app.store.errors import Refused

@@ -2,7 +2,7 @@
 
 from pydantic import BaseModel
 
-from app.source.proving.results import Trial
+from app.source.sandbox.proving.results import Trial
 
 
 class Proof(BaseModel):

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from pydantic import BaseModel
 
-from app.source.hunks import Hunk, taken_back
+from app.source.diff.hunks import Hunk, taken_back
 from app.store.database import Tx
 
 LOST = "lost:"  # before the key of a hunk that was taken back

@@ -9,13 +9,13 @@ from app.review.records.nodes import ReviewNode
 from app.review.records.readings import LOST
 from app.review.records.seats import Dossier
 from app.review.text.wording import phrase
-from app.source.change import Change, render
-from app.source.excerpts import clipped
+from app.source.diff.change import Change, render
+from app.source.diff.hunks import Hunk
+from app.source.diff.parts import size
 from app.source.guidelines import EVERYWHERE
-from app.source.hunks import Hunk
 from app.source.linters import Alert
-from app.source.parts import size
 from app.source.related.gathering import budget_for, related_code
+from app.source.symbols.excerpts import clipped
 
 PART_CHARACTERS = 100_000  # of diff: some 2,500 lines, which one reviewer can still read with care
 GUIDELINE_CHARACTERS = 20_000

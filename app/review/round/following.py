@@ -9,7 +9,7 @@ from app.review.records.inventory import Inventory
 from app.review.records.nodes import Place, ReviewNode
 from app.review.records.rounds import Round
 from app.review.text.wording import to_space
-from app.source.change import Change
+from app.source.diff.change import Change
 
 
 @dataclass(frozen=True)

@@ -15,11 +15,11 @@ from app.review.text.wording import to_model
 from app.review.workspace import agents, repository_file, settings
 from app.review.workspace.settings import ReviewSettings
 from app.source import globs
-from app.source.change import Change
-from app.source.excerpts import clipped
+from app.source.diff.change import Change
 from app.source.guidelines import guidelines_for
-from app.source.secrets import mask
+from app.source.secrets.masking import mask
 from app.source.snapshot import Snapshot
+from app.source.symbols.excerpts import clipped
 from app.store import layers
 
 DESCRIPTION_CHARACTERS = 6000

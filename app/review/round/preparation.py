@@ -25,8 +25,8 @@ from app.review.round.signals import signal
 from app.review.text.wording import to_space
 from app.review.workspace import agents, repository_file
 from app.source import globs
-from app.source.change import Change
 from app.source.checks import run_checks
+from app.source.diff.change import Change
 from app.source.snapshot import Snapshot
 from app.store.database import Tx
 from app.store.queue.jobs import Obsolete

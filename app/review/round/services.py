@@ -12,9 +12,9 @@ from app.engine.engine import Engine
 from app.review.records.discussion import Discussion
 from app.review.records.ground import Ground
 from app.review.records.spaces import Space
-from app.source.cache import GitCache
-from app.source.change import Change, load_change
-from app.source.proving.environments import Environments
+from app.source.diff.change import Change, load_change
+from app.source.git.cache import GitCache
+from app.source.sandbox.proving.environments import Environments
 from app.store.database import Database
 from app.store.store import Store
 

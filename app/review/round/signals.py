@@ -2,9 +2,9 @@
 
 import re
 
-from app.source.file_change import FileChange
+from app.source.diff.file_change import FileChange
 from app.source.linters import is_workflow
-from app.source.outline import is_code, is_test
+from app.source.symbols.outline import is_code, is_test
 
 PATH_WORDS = {
     "sign-in": {"auth", "authn", "authz", "authentication", "authorization", "oauth", "login", "signin", "saml", "jwt"},

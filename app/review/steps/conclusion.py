@@ -19,7 +19,7 @@ from app.review.round.preparation import Prepared
 from app.review.round.services import ReviewServices
 from app.review.text.wording import to_space
 from app.review.workspace.workspaces import LOCAL
-from app.source.change import Change
+from app.source.diff.change import Change
 from app.store.database import Tx
 from app.store.queue.jobs import Obsolete
 

@@ -17,13 +17,13 @@ from app.review.records.nodes import Priority, ReviewNode
 from app.review.round.preparation import Prepared
 from app.review.round.services import ReviewServices
 from app.review.workspace import scripts
-from app.source import script_output
-from app.source.change import Change
-from app.source.git import SourceError, encode_path
+from app.source.diff.change import Change
+from app.source.git.objects import entries
+from app.source.git.programs import SourceError, encode_path
 from app.source.linters import Alert
-from app.source.objects import entries
-from app.source.script_output import Printed, Result
-from app.source.secrets import mask
+from app.source.sandbox import script_output
+from app.source.sandbox.script_output import Printed, Result
+from app.source.secrets.masking import mask
 from app.source.snapshot import Snapshot
 from app.store.database import Database, Tx
 from app.store.errors import Refused

@@ -13,7 +13,7 @@ from markdown_it import MarkdownIt
 from markdown_it.token import Token
 
 from app.engine.wording import storable
-from app.source import secrets
+from app.source.secrets import masking as secrets
 from app.store.redaction import redacted
 
 MAX_CHARACTERS = 65_536  # GitHub takes no longer body, so the rest is not parsed

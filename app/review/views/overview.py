@@ -26,7 +26,7 @@ from app.review.round import judging
 from app.review.text import safe_text
 from app.review.text.wording import phrase
 from app.review.workspace import levels
-from app.source.proving.set_up import Outcome
+from app.source.sandbox.proving.set_up import Outcome
 from app.store.database import Tx
 from app.store.settings import Instance
 

@@ -10,12 +10,12 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from app.review.workspace.settings import FileSettings, ReviewerRequest, WorkspaceSettings
-from app.source.change import Change
-from app.source.git import decode_path, git
-from app.source.objects import SUBMODULE, SYMLINK, entries, read_files
-from app.source.secrets import masked_values
+from app.source.diff.change import Change
+from app.source.formats.text import decoded
+from app.source.git.objects import SUBMODULE, SYMLINK, entries, read_files
+from app.source.git.programs import decode_path, git
+from app.source.secrets.masking import masked_values
 from app.source.snapshot import Snapshot
-from app.source.text import decoded
 from app.store import yaml_text
 from app.store.yaml_text import Place
 

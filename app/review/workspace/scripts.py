@@ -6,7 +6,7 @@ from typing import Annotated
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 from app.pipelines.graph import Lines, Name
-from app.source.sandbox import Sandbox
+from app.source.sandbox.bubblewrap import Sandbox
 from app.store import audit
 from app.store.database import Tx
 from app.store.errors import Overtaken, Refused

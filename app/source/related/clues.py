@@ -5,13 +5,13 @@ import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from app.source.excerpts import enclosing
-from app.source.outline import File, family_of, is_import, is_test
 from app.source.related.edits import Changed
 from app.source.related.index import Index
 from app.source.related.names import is_private, meant, uses_in
 from app.source.related.page import Page
 from app.source.snapshot import Match
+from app.source.symbols.excerpts import enclosing
+from app.source.symbols.outline import File, family_of, is_import, is_test
 
 _MOST_SHOWN, _MOST_NAMED = 3, 8  # places, for one name
 _WHOLE_BODY, _AROUND_A_USE = 50, 11  # lines

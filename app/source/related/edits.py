@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
-from app.source.hunks import Hunk, Row
-from app.source.outline import LONGEST_LINE, WORD, File, Scope, defined_name, is_comment, is_import
+from app.source.diff.hunks import Hunk, Row
 from app.source.related.names import Use, syllables, uses_in
 from app.source.snapshot import Match
+from app.source.symbols.outline import LONGEST_LINE, WORD, File, Scope, defined_name, is_comment, is_import
 
 _CONSTRUCTORS = "__init__", "__construct", "constructor"
 _CALL = re.compile(r"\b(\w++)\(")

@@ -4,9 +4,8 @@ import asyncio
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
-from app.source.change import Change
-from app.source.hunks import Hunk
-from app.source.outline import File, is_code, is_test
+from app.source.diff.change import Change
+from app.source.diff.hunks import Hunk
 from app.source.related.clues import Bodies, Uses, overrides_of, uses_of
 from app.source.related.edits import Changed, EditedFile
 from app.source.related.index import Index, index_of
@@ -14,6 +13,7 @@ from app.source.related.names import Use, is_private, meant, syllables
 from app.source.related.page import Page
 from app.source.related.siblings import show_sibling, siblings_of
 from app.source.snapshot import Match, Snapshot
+from app.source.symbols.outline import File, is_code, is_test
 
 _MOST_FILES, _MOST_CHANGED, _MOST_CALLED, _MOST_NEW = 30, 20, 60, 2
 _MOST_BODIES = {"stops": 4, "starts": 10}

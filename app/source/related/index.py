@@ -5,9 +5,9 @@ import logging
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable
 
-from app.source.git import Damaged, SourceError
-from app.source.outline import WORD, defined_name, is_code, is_comment
+from app.source.git.programs import Damaged, SourceError
 from app.source.snapshot import Match, Snapshot
+from app.source.symbols.outline import WORD, defined_name, is_code, is_comment
 
 log = logging.getLogger(__name__)
 

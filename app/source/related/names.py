@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import PurePosixPath
 
-from app.source.outline import File, defined_name, family_of, is_statement, is_test, without_prose
 from app.source.snapshot import Match
+from app.source.symbols.outline import File, defined_name, family_of, is_statement, is_test, without_prose
 
 _NAME = re.compile(
     r"(?:\b(?P<receiver>\w++)[?!]?(?:\.|->|::)|(?P<chained>\.|->|::)|(?<![\w$]))"

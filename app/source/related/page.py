@@ -3,10 +3,10 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
-from app.source.excerpts import clipped, enclosing
-from app.source.hunks import Hunk
-from app.source.outline import WORD, File
+from app.source.diff.hunks import Hunk
 from app.source.related.edits import EditedFile
+from app.source.symbols.excerpts import clipped, enclosing
+from app.source.symbols.outline import WORD, File
 
 WIDTH = 200
 _CONTEXT_SHARE = 0.6  # of the budget

@@ -4,10 +4,10 @@ import asyncio
 from collections.abc import Collection, Sequence
 from pathlib import PurePosixPath
 
-from app.source.outline import File, is_code, is_import, is_test
 from app.source.related.names import syllables
 from app.source.related.page import Page
 from app.source.snapshot import Snapshot
+from app.source.symbols.outline import File, is_code, is_import, is_test
 
 _CANDIDATES = 24
 _WHOLE_SIBLING = 120  # lines

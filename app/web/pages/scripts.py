@@ -5,7 +5,7 @@ from starlette.responses import Response
 
 from app.review.workspace import scripts
 from app.review.workspace.scripts import Definition
-from app.source.sandbox import Sandbox
+from app.source.sandbox.bubblewrap import Sandbox
 from app.store.errors import Refused
 from app.web.routes import Access, Action, Page
 from app.web.visit import View, Visit

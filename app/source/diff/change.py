@@ -1,0 +1,164 @@
+"""What a pull request changes: each file is cut into hunks, or carries the reason why it was not."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from app.source.diff import compare, file_change, reading
+from app.source.diff.compare import Pair
+from app.source.diff.file_change import Case, FileChange, one_line
+from app.source.diff.hunks import Hunk, show
+from app.source.diff.parts import size as chars_of
+from app.source.diff.reading import Sides
+from app.source.formats.exempt import SNIFF_BYTES, Guess, Rules, is_lock_file, is_source, load_rules
+from app.source.formats.text import is_binary, is_condensed, size_limit
+from app.source.git.objects import SUBMODULE, SYMLINK, blob_of, blob_pairs, names, sizes, start_of
+from app.source.git.programs import SourceError, checked_sha
+
+MAX_CHANGED_LINES = 200_000
+MAX_DIFF_CHARS = 32 * 2**20
+SMALL_LINES, SMALL_DATA_LINES = 400, 1000  # a change of up to this many is read whatever its name
+
+
+@dataclass(frozen=True)
+class Change:
+    git_dir: Path
+    base: str
+    head: str
+    files: list[FileChange]
+
+    @cached_property
+    def hunks(self) -> list[Hunk]:
+        return [hunk for file in self.files for hunk in file.hunks]
+
+    @cached_property
+    def by_path(self) -> dict[str, FileChange]:
+        """Renamed files are here under both names."""
+        return {file.old_path: file for file in self.files if file.old_path} | {f.path: f for f in self.files}
+
+    def commentable(self, path: str, side: str, start: int, end: int) -> tuple[int, int] | None:
+        """The largest part of a range of lines that lies within one hunk of GitHub's diff."""
+        overlaps = []
+        for at_base, at_head in self.by_path[path].regions if path in self.by_path else []:
+            lines = at_head if side == "head" else at_base
+            if lines and (first := max(start, lines[0])) <= (last := min(end, lines[-1])):
+                overlaps.append((first, last))
+        return max(overlaps, key=lambda overlap: overlap[1] - overlap[0], default=None)
+
+
+async def load_change(
+    git_dir: Path, base: str, head: str, rules_from: str | None = None, ignore: Sequence[str] = ()
+) -> Change:
+    """The change from the merge base `base` to `head`. `rules_from` is the base branch's tip, if that is not `base`."""
+    pairs = await compare.pairs(git_dir, checked_sha(base), checked_sha(head))
+    tip = checked_sha(rules_from or base)
+    paths = [path for pair in pairs for path in (pair.path, pair.old_path) if path]
+    rules, size = await asyncio.gather(
+        load_rules(git_dir, tip, paths, ignore), sizes(git_dir, (oid for pair in pairs for oid in pair.oids))
+    )
+    cases = await _cases(git_dir, tip, pairs, rules)
+    files = {case.pair.path: file_change.exempted(case, case.exempt) for case in cases if case.exempt}
+    wanted = []
+    for case in (case for case in cases if not case.exempt):
+        pair = case.pair
+        if not (pair.edited or case.as_new):
+            files[pair.path] = file_change.read(case, reading.Reading())
+        elif any(size[oid] > size_limit(pair.path) for oid in pair.oids):
+            files[pair.path] = await _too_large(git_dir, case)
+        else:
+            wanted.append((case, blob_of(pair.old), blob_of(pair.new)))
+    # Git's own count refuses most changes that are too large before any file is read.
+    plain = [case.pair for case, _, _ in wanted if not is_condensed(case.pair.path)]
+    _check_limits(sum(pair.additions + pair.deletions for pair in plain))
+    lines = chars = 0
+    async for batch in blob_pairs(git_dir, wanted, size):
+        for file in await _read(git_dir, batch):
+            files[file.path] = file
+            lines += sum(len(hunk.span) for hunk in file.hunks)
+            chars += chars_of(file.hunks)
+        _check_limits(lines, chars)
+    return Change(git_dir, base, head, [files[pair.path] for pair in pairs])
+
+
+def render(change: Change, hunks: Iterable[Hunk], context: Mapping[str, Mapping[int, str]] | None = None) -> str:
+    """The hunks as a diff for a model. `context` holds further lines at head to show, by path and number."""
+    keys, lines = {hunk.key for hunk in hunks}, []
+    for file in change.files:
+        if chosen := [hunk for hunk in file.hunks if hunk.key in keys]:
+            status = {"added": "new", "removed": "deleted"}.get(file.status)
+            notes = "; ".join(filter(None, (status, file.note)))
+            lines.append(f"## {one_line(file.path)}" + (f" ({notes})" if notes else ""))
+            lines.extend(show([hunk for hunk in chosen if hunk.rows], (context or {}).get(file.path)))
+    return "\n".join(lines)
+
+
+def _check_limits(lines: int, chars: int = 0) -> None:
+    cure = "Split it up, or have the base branch ignore the files that need no review."
+    if lines > MAX_CHANGED_LINES:
+        raise SourceError(f"The change has more lines to read than the limit of {MAX_CHANGED_LINES:,}. {cure}")
+    if chars > MAX_DIFF_CHARS:
+        raise SourceError(f"The change's diff is over the limit of {MAX_DIFF_CHARS >> 20} MB. {cure}")
+
+
+async def _cases(git_dir: Path, tip: str, pairs: list[Pair], rules: Rules) -> list[Case]:
+    """A guess passes a change over only if that is large, and is in a folder or file that the base branch has."""
+    cases = await asyncio.to_thread(_named, pairs, rules)
+    lines = Counter[Guess]()
+    for case in cases:
+        if case.guess and not case.exempt:
+            lines[case.guess] += max(case.pair.additions + case.pair.deletions, 1)
+    known = await names(git_dir, tip) if lines else set()
+    for case in cases:
+        if case.guess and not case.exempt and case.guess.home in known:
+            case.is_known = True
+            is_data = case.guess.reason == "data"
+            if lines[case.guess] > (SMALL_DATA_LINES if is_data else SMALL_LINES):
+                case.exempt = case.guess.reason
+    return cases
+
+
+def _named(pairs: list[Pair], rules: Rules) -> list[Case]:
+    # A file that is rewritten as it moves into vendor/ is no rename to git, but it keeps its name.
+    gone = {pair.path.rpartition("/")[2]: pair.path for pair in pairs if not pair.new and not rules.reason(pair.path)}
+    cases = []
+    for pair in pairs:
+        origin = pair.old_path or (None if pair.old else gone.get(pair.path.rpartition("/")[2])) or pair.path
+        ruled, guess = rules.ruled(pair.path), rules.guess(pair.path)
+        was = rules.guess(origin)
+        moves_in = not rules.reason(origin) and (ruled or not was)
+        is_link = pair.new is not None and pair.new.mode in (SYMLINK, SUBMODULE)
+        if moves_in or (is_link and ruled != "ignored"):
+            cases.append(Case(pair))
+            continue
+        is_alike = was.reason == guess.reason if was and guess else is_lock_file(origin) and is_lock_file(pair.path)
+        moves_out = bool(pair.old_path) and (bool(rules.ruled(origin)) or not is_alike)
+        cases.append(Case(pair, ruled, guess, as_new=moves_out))
+    return cases
+
+
+async def _too_large(git_dir: Path, case: Case) -> FileChange:
+    name = "" if is_source(case.pair.path) else case.pair.path
+    starts = [await start_of(git_dir, oid, SNIFF_BYTES) if oid else b"" for oid in map(blob_of, case.pair.entries)]
+    if is_binary(name, starts[1] or starts[0]):
+        return file_change.binary(case, was_text=bool(starts[0]) and not is_binary(name, starts[0]))
+    return file_change.too_large(case)
+
+
+async def _read(git_dir: Path, batch: list[tuple[Case, bytes, bytes]]) -> list[FileChange]:
+    files, texts = [], list[tuple[Case, Sides]]()
+
+    def sort() -> None:
+        for case, old, new in batch:
+            was_binary = is_binary(case.pair.old_path or case.pair.path, old)
+            binary = is_binary(case.pair.path, new) if case.pair.new else was_binary
+            if binary:
+                files.append(file_change.binary(case, was_text=bool(old) and not was_binary))
+            else:
+                texts.append((case, Sides(case.pair.path, old, new, case.as_new or was_binary)))
+
+    await asyncio.to_thread(sort)
+    readings = await reading.read(git_dir, [sides for _, sides in texts])
+    return files + await asyncio.to_thread(list, map(file_change.read, (case for case, _ in texts), readings))

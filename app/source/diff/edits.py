@@ -1,0 +1,38 @@
+"""The text on both sides of every file that a change edits, exempt or not. Nothing here is masked."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from dataclasses import dataclass
+
+from app.source.diff.change import Change
+from app.source.diff.file_change import FileChange
+from app.source.formats.text import decoded, is_binary
+from app.source.git.objects import blob_pairs, sizes
+
+MAX_BYTES = 100 * 2**20  # GitHub takes no larger file
+
+
+@dataclass(frozen=True)
+class Edit:
+    file: FileChange
+    before: str  # empty if the file is new, or was binary
+    after: str
+    added: set[int]  # the numbers of the lines of `after` that are nowhere in `before`
+
+
+async def edits(change: Change) -> AsyncIterator[Edit]:
+    """One at a time, to bound the memory used. A notebook comes whole, with its outputs."""
+    files = [file for file in change.files if file.blob not in ("", file.old_blob) and file.exempt != "binary"]
+    size = await sizes(change.git_dir, (oid for file in files for oid in (file.old_blob, file.blob) if oid))
+    small = {oid: length for oid, length in size.items() if length <= MAX_BYTES}
+    async for batch in blob_pairs(change.git_dir, [(file, file.old_blob, file.blob) for file in files], small):
+        for file, old, new in batch:
+            if edit := await asyncio.to_thread(_edit, file, old, new):
+                yield edit
+
+
+def _edit(file: FileChange, old: bytes, new: bytes) -> Edit | None:
+    before, after = ("" if is_binary(file.path, data) else decoded(data) for data in (old, new))
+    known = {line.removesuffix("\r") for line in before.split("\n")}
+    added = {number for number, line in enumerate(after.split("\n"), 1) if line.removesuffix("\r") not in known}
+    return Edit(file, before, after, added) if after else None

@@ -1,0 +1,125 @@
+"""One changed file: its hunks, or the reason why it has none."""
+
+import json
+from dataclasses import dataclass, field, replace
+
+from app.source.diff.compare import Pair, Region
+from app.source.diff.hunks import Hunk, cut, note_hunk
+from app.source.diff.reading import Form, Reading
+from app.source.formats.exempt import Exempt, Guess, is_data, is_media, is_source
+from app.source.formats.text import ELLIPSIS, size_limit
+from app.source.git.objects import REGULAR, SUBMODULE, SYMLINK, blob_of
+from app.source.secrets.masking import mask
+
+SMALL_CHARS = 50_000  # of changed lines; more is no small change, however few they are
+_KINDS = {SYMLINK: "symbolic link", SUBMODULE: "submodule", "100755": "executable file"}
+
+
+@dataclass(frozen=True)
+class FileChange:
+    path: str
+    old_path: str | None  # set for a rename
+    status: str  # added, removed, modified or renamed
+    additions: int
+    deletions: int
+    note: str = ""  # what the lines do not show: a rename, a mode, a link's target
+    exempt: Exempt | None = None  # why it need not be read
+    unreadable: str | None = None  # why this source could not be read
+    hunks: list[Hunk] = field(default_factory=list)
+    blob: str = ""  # the id of its content at head; empty if it is removed, or is a submodule
+    old_blob: str = ""
+    form: Form = "lines"  # what its hunks show
+    regions: list[Region] = field(default_factory=list)  # where GitHub takes a comment
+
+
+@dataclass
+class Case:
+    """What a changed file's name says, before its content is looked at."""
+
+    pair: Pair
+    exempt: Exempt | None = None
+    guess: Guess | None = None
+    is_known: bool = False  # the base branch has the folder or file that the guess is about
+    as_new: bool = False  # it comes from a place where it may never have been read
+
+
+def exempted(case: Case, reason: Exempt | None) -> FileChange:
+    return replace(_bare(case.pair), exempt=reason)
+
+
+def binary(case: Case, was_text: bool) -> FileChange:
+    pair = case.pair
+    if pair.new and (is_source(pair.path) or is_source(pair.old_path or "")):
+        return replace(_bare(pair), unreadable="it is named as source, but is not text")
+    if was_text and not (is_data(pair.path) or is_media(pair.path)):
+        return replace(_bare(pair), unreadable="it was text, and the change makes it binary")
+    return exempted(case, "binary")
+
+
+def too_large(case: Case) -> FileChange:
+    if case.guess and (case.is_known or is_data(case.pair.path)):
+        return exempted(case, case.guess.reason)
+    if not case.pair.new:
+        return read(case, Reading(notes=["too large to show"]))
+    limit = size_limit(case.pair.path) >> 20
+    return replace(_bare(case.pair), unreadable=f"it is over the limit of {limit} MB for a text file")
+
+
+def read(case: Case, reading: Reading) -> FileChange:
+    pair, file = case.pair, _bare(case.pair)
+    changed = [row for _, rows in reading.sections for row in rows if row.mark != " "]
+    added = [row for row in changed if row.mark == "+"]
+    if sum(len(row.text) for row in added if ELLIPSIS in (row.text[:1], row.text[-1:])) > SMALL_CHARS:
+        if case.guess and (case.is_known or case.guess.reason in ("generated", "data")):
+            return exempted(case, "minified")
+        return replace(file, unreadable=f"it adds over {SMALL_CHARS:,} characters on very long lines")
+    if case.guess and case.is_known and sum(len(row.text) for row in changed) > SMALL_CHARS:
+        return exempted(case, case.guess.reason)
+    notes = [file.note, *reading.notes]
+    if case.as_new:
+        notes.append("shown whole, since it was not read there")
+    if added and len({row.digest.endswith(b"\r") for row in changed if row.ends_line}) > 1:
+        notes.append("mixed or changed line endings")
+    if not changed and not any(notes):
+        notes.append("only its byte order mark changes" if pair.old and pair.new else "empty")
+    elif not changed and pair.old and pair.new and pair.edited and reading.form != "lines":
+        notes.append("none of them differs")
+    if pair.opaque:
+        file = replace(file, additions=len(added), deletions=len(changed) - len(added))
+    note = mask("; ".join(filter(None, notes)))
+    # GitHub shows no diff of what git takes for binary.
+    regions = [] if pair.opaque else reading.regions
+    return replace(file, note=note, hunks=_hunks(file, pair, reading, note), form=reading.form, regions=regions)
+
+
+def one_line(path: str) -> str:
+    return path if path.isprintable() else json.dumps(path)
+
+
+def _hunks(file: FileChange, pair: Pair, reading: Reading, note: str) -> list[Hunk]:
+    hunks = cut(file.path, reading.sections, reading.head_text)
+    if pair.new and pair.new.mode == SYMLINK and not pair.old:
+        return [replace(hunk, key=f"{hunk.key}-link", edit=f"{hunk.edit}-link") for hunk in hunks]
+    if not hunks or (pair.new and (pair.old_path or pair.new.mode != (pair.old.mode if pair.old else REGULAR))):
+        # A rename or a new mode needs reading even when the lines beside it were read before.
+        commit = pair.new.oid if pair.new and pair.new.mode == SUBMODULE else ""
+        text = file.note or (f"empty file {file.status}" if note == "empty" else note)
+        hunks.insert(0, note_hunk(file.path, text, file.status + commit))
+    return hunks
+
+
+def _bare(pair: Pair) -> FileChange:
+    file = FileChange(pair.path, pair.old_path, pair.status, pair.additions, pair.deletions, _note(pair))
+    return replace(file, blob=blob_of(pair.new), old_blob=blob_of(pair.old))
+
+
+def _note(pair: Pair) -> str:
+    old, new = (_KINDS.get(entry.mode, "file") if entry else None for entry in pair.entries)
+    notes = [f"renamed from {one_line(pair.old_path)}"] if pair.old_path else []
+    if old and new and old != new:
+        notes.append(f"{old} becomes {new}")
+    elif (kind := new or old) in ("symbolic link", "submodule") or (new == "executable file" and not old):
+        notes.append(str(kind))
+    if commits := [entry.oid[:12] for entry in pair.entries if entry and entry.mode == SUBMODULE]:
+        notes.append("commit " + " to ".join(commits))
+    return "; ".join(notes)

@@ -1,0 +1,80 @@
+"""Dividing a change that is too big for one careful reading."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+from pathlib import PurePosixPath
+
+from app.source.diff.hunks import Hunk
+
+_TEST_AFFIX = re.compile(r"^test_|[_.](?:test|spec)$|(?<=[a-z])(?:Tests?|Spec)$")
+_SLACK = 1.2  # how far a part may exceed an even share, so that it can end where a folder does
+
+
+def split(hunks: Sequence[Hunk], max_chars: int) -> list[list[Hunk]]:
+    """Parts of about equal size, each within `max_chars` unless one hunk alone is larger."""
+    if size(hunks) <= max_chars:
+        return [list(hunks)] if hunks else []
+    homes = _homes({hunk.path for hunk in hunks})
+    ordered = sorted(hunks, key=lambda hunk: (homes[hunk.path], hunk.path))
+    units = [unit for _, group in groupby(ordered, lambda h: homes[h.path]) for unit in _units(list(group), max_chars)]
+    weights = [size(unit) for unit in units]
+    # The least capacity that needs no more parts than the limit itself does.
+    count, low, high = len(_starts(weights, max_chars)), 0, max_chars
+    while low < high:
+        middle = (low + high) // 2
+        low, high = (low, middle) if len(_starts(weights, middle)) <= count else (middle + 1, high)
+    starts = _starts(weights, high)
+    folders = [homes[unit[0].path][0] for unit in units]
+    _align(starts, weights, folders, min(max_chars, int(high * _SLACK)))
+    return [[hunk for unit in units[a:b] for hunk in unit] for a, b in zip(starts, [*starts[1:], None], strict=True)]
+
+
+def size(hunks: Sequence[Hunk]) -> int:
+    return sum(len(hunk.text) for hunk in hunks)
+
+
+def _homes(paths: set[str]) -> dict[str, tuple[tuple[str, ...], str]]:
+    """Each file's folder and stem. A test takes those of the changed file that it is named after."""
+    homes, subjects = {}, defaultdict(list)
+    for path in sorted(paths):
+        file = PurePosixPath(path)
+        homes[path] = file.parent.parts, _TEST_AFFIX.sub("", file.stem)
+        if homes[path][1] == file.stem:
+            subjects[file.stem].append(homes[path])
+    for path, (folder, stem) in homes.items():
+        if stem != PurePosixPath(path).stem and stem in subjects:
+            homes[path] = max(subjects[stem], key=lambda home: len(set(folder).intersection(home[0])))
+    return homes
+
+
+def _units(related: list[Hunk], max_chars: int) -> Iterator[list[Hunk]]:
+    """What should not be parted: related files if they fit, or else a file, or else a hunk."""
+    if size(related) <= max_chars:
+        yield related
+        return
+    for _, group in groupby(related, lambda hunk: hunk.path):
+        file = list(group)
+        yield from [file] if size(file) <= max_chars else ([hunk] for hunk in file)
+
+
+def _starts(weights: Sequence[int], capacity: int) -> list[int]:
+    starts, load = [0], weights[0]
+    for index in range(1, len(weights)):
+        if (load := load + weights[index]) > capacity:
+            starts.append(index)
+            load = weights[index]
+    return starts
+
+
+def _align(starts: list[int], weights: Sequence[int], folders: Sequence[tuple[str, ...]], capacity: int) -> None:
+    """Move each cut to the nearest edge of a folder, if both its parts still fit."""
+    for number in range(1, len(starts)):
+        first, stop = starts[number - 1], starts[number + 1] if number + 1 < len(starts) else len(weights)
+        total, load, edges = sum(weights[first:stop]), 0, []
+        for index in range(first + 1, stop):
+            load += weights[index - 1]
+            if folders[index] != folders[index - 1] and max(load, total - load) <= capacity:
+                edges.append((abs(index - starts[number]), index))
+        starts[number] = min(edges, default=(0, starts[number]))[1]

@@ -1,0 +1,79 @@
+"""The one way from a blob to the text that is read. Line N of that text is line N of the file, as GitHub shows it."""
+
+import re
+import zlib
+from collections.abc import Iterator
+
+from app.source.formats import notebooks
+from app.source.formats.exempt import SNIFF_BYTES, is_lock_file, is_media, is_source
+from app.source.git.objects import MAX_FILE_BYTES
+from app.source.secrets.masking import mask
+
+MAX_CONDENSED_BYTES = 50 * 2**20
+LONG_LINE = 2000  # a longer line is read in stretches
+ELLIPSIS = "…"  # where a line goes on
+_SHORTEST_STRETCH, _LONGEST_STRETCH = 40, 500
+_PHRASE = re.compile(rf"[^,;>]{{0,200}}+[,;>]|\S{{1,{_LONGEST_STRETCH}}} ?|.")
+_ODD = re.compile("[\x01-\x08\x0e-\x1f\ufffd]")
+_MOST_ODD_SOURCE_BYTES = 100_000  # up to this size, a source file is shown whatever it holds
+# Thai has another name in browsers. ISO-2022-JP is plain ASCII to a compiler, so its escapes could hide code.
+_LABELS = {"cp874": "windows-874", "ISO-2022-JP": "utf-8"}
+
+
+def decoded(data: bytes) -> str:
+    """A file in any encoding, as a browser would take it. NULs are left out, as a shell leaves them out."""
+    import chardetng_py
+    import webencodings
+
+    label = chardetng_py.detect(data, allow_utf8=True)
+    text: str = webencodings.decode(data, _LABELS.get(label, label))[0]
+    return text.replace("\0", "")
+
+
+def readable(path: str, data: bytes) -> str:
+    """What a model may see of a text file: a notebook is its cells, and credentials are masked."""
+    text = decoded(data)
+    return mask(notebooks.cells(text) if notebooks.is_notebook(path) else text)
+
+
+def is_condensed(path: str) -> bool:
+    """Little of a lock file or a notebook is shown, so it may be far larger than other text."""
+    return is_lock_file(path) or notebooks.is_notebook(path)
+
+
+def size_limit(path: str) -> int:
+    return MAX_CONDENSED_BYTES if is_condensed(path) else MAX_FILE_BYTES
+
+
+def is_utf8(data: bytes) -> bool:
+    """Whether the file is kept whole when GitHub edits it, which saves it as UTF-8."""
+    return decoded(data).encode() == data.removeprefix(b"\xef\xbb\xbf")
+
+
+def is_binary(path: str, data: bytes) -> bool:
+    """Git's test is a NUL near the start. That would take UTF-16 for binary, and let one byte hide a script."""
+    start = data[:SNIFF_BYTES]
+    if is_media(path) and (b"\0" in data or start.startswith(b"%PDF")):
+        return True
+    if b"\0" not in start or start.startswith(b"#!") or (is_source(path) and len(data) <= _MOST_ODD_SOURCE_BYTES):
+        return False
+    text = decoded(start)
+    # Any bytes mean something in some encoding, but only text in UTF-16 has so few controls among them.
+    return len(text) < len(start) / 5 or len(_ODD.findall(text)) > len(text) / 50
+
+
+def stretches(line: str) -> list[str]:
+    """A long line in pieces. What stands just before a cut decides it, so that an edit moves no distant cut."""
+    if len(line) <= LONG_LINE:
+        return [line]
+    return [ELLIPSIS * (start > 0) + line[start:end] + ELLIPSIS * (end < len(line)) for start, end in _cuts(line)]
+
+
+def _cuts(line: str) -> Iterator[tuple[int, int]]:
+    start = 0
+    for phrase in _PHRASE.finditer(line):
+        end = phrase.end()
+        is_chosen = end - start >= _SHORTEST_STRETCH and zlib.crc32(line[end - 16 : end].encode()) % 8 == 0
+        if is_chosen or end - start >= _LONGEST_STRETCH or end == len(line):
+            yield start, end
+            start = end

@@ -1,0 +1,267 @@
+"""Bare, shallow, partial copies of repositories, within a size cap. Several processes may share the folder."""
+
+import asyncio
+import fcntl
+import hashlib
+import os
+import re
+import shutil
+import time
+from collections import defaultdict
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterable
+from contextlib import AbstractContextManager, asynccontextmanager, nullcontext, suppress
+from pathlib import Path
+
+from app.source.git import objects
+from app.source.git.fetching import FETCH_SECONDS, Remote, fetch
+from app.source.git.programs import DAMAGED, Damaged, SourceError, checked_sha, damaged, git, make_repository
+from app.store.files import try_lock
+from app.store.settings import Boot
+
+LARGE_BYTES = 64 * 2**10  # a larger file is downloaded only when something needs it
+IN_USE_SECONDS = 3600  # what was asked for this recently may be under review, so it outlasts the size cap
+MOST_PACKS = 50
+_SWEEP_SECONDS = 60
+_MOST_HAVES = 15  # git offers 16 commits in its first request, and more would take further round trips
+
+
+class GitCache:
+    """A commit counts as present once it has a ref under refs/fetched, which git writes after all its objects."""
+
+    def __init__(self, root: Path, max_bytes: int = 10 * 2**30) -> None:
+        self.root, self.max_bytes = root.absolute(), max_bytes
+        self._turns: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._wanted: defaultdict[tuple[str, int], set[str]] = defaultdict(set)
+        self._next_sweep, self._size = 0.0, 0
+
+    def path(self, key: str) -> Path:
+        return self._folder(key).with_suffix(".git")
+
+    async def fetch(
+        self,
+        key: str,
+        remote: Callable[[], Awaitable[Remote]],
+        shas: Iterable[str],
+        depth: int = 1,
+        later: Callable[[], AbstractContextManager[None]] = nullcontext,
+    ) -> None:
+        """Make the commits readable. Whoever's turn it is also fetches for all who are waiting.
+
+        Their large files come from the same remote when they are first needed, each time within `later`.
+        """
+
+        async def download(oids: Collection[str]) -> None:
+            with later():
+                await self._fetch_blobs(key, remote, oids)
+
+        git_dir, shas = self.path(key), {checked_sha(sha) for sha in shas}
+        objects.downloaders[git_dir] = download
+        if not (missing := await self._missing(git_dir, shas, depth)):
+            return
+        waiting = self._wanted[key, depth]
+        waiting |= missing
+        try:
+            async with self.writing(key) as lock:
+                if not _unfetched(git_dir, shas, depth):
+                    return
+                source, before = await remote(), _pack_bytes(git_dir)
+                batch = shas | waiting
+                waiting.clear()
+                try:
+                    await _download(git_dir, source, batch, depth, lock)
+                except SourceError as error:
+                    # Another pull request's commit may be gone, and that must not fail this one.
+                    if not isinstance(error, Damaged) and batch == shas:
+                        raise
+                    await asyncio.to_thread(_prepare, git_dir)
+                    await _download(git_dir, source, shas, depth, lock)
+                await _compact(git_dir, lock)
+                self._size += _pack_bytes(git_dir) - before
+        finally:
+            waiting -= missing
+        await self.trim()
+
+    async def _fetch_blobs(self, key: str, remote: Callable[[], Awaitable[Remote]], oids: Collection[str]) -> None:
+        git_dir = self.path(key)
+        async with self._locked(key) as lock:
+            if missing := set(oids) - (await objects.present(git_dir, oids)).keys():
+                before = _pack_bytes(git_dir)
+                # Told of a commit that we have, the server would hold back its blobs.
+                config = {"fetch.negotiationAlgorithm": "noop"}
+                await fetch(git_dir, await remote(), sorted(missing), ["--filter=blob:none"], lock, config)
+                self._size += _pack_bytes(git_dir) - before
+
+    async def pin(self, key: str, name: str, shas: Iterable[str]) -> None:
+        """Keep those of these commits that were fetched, in place of the ones that the name kept before."""
+        git_dir, folder = self.path(key), self.path(key) / _pins(name)
+        kept = {sha for sha in map(checked_sha, shas) if any(git_dir.glob(f"refs/fetched/{sha}-*"))}
+        held = {ref.name for ref in folder.glob("*")}
+        # A link to the fetched ref appears whole or not at all, so this need not wait for a fetch to end.
+        with suppress(OSError, StopIteration):  # a pin only spares a later fetch
+            for sha in held - kept:
+                (folder / sha).unlink()
+            for sha in kept - held:
+                folder.mkdir(parents=True, exist_ok=True)
+                (folder / sha).hardlink_to(next(git_dir.glob(f"refs/fetched/{sha}-*")))
+            if not kept:
+                folder.rmdir()
+
+    async def unpin(self, key: str, name: str) -> None:
+        await self.pin(key, name, ())
+
+    async def drop(self, key: str) -> None:
+        """Delete a repository, or all those of a workspace."""
+        for git_dir in [self.path(key), *self._folder(key).glob("*.git")]:
+            if git_dir.exists():
+                async with self._locked(self._key(git_dir)):
+                    await asyncio.to_thread(_delete, git_dir)
+
+    async def trim(self) -> None:
+        """Delete the repositories that were used longest ago, until the rest fit. They can be fetched again."""
+        if self._size <= self.max_bytes and time.monotonic() < self._next_sweep:
+            return
+        self._next_sweep = time.monotonic() + _SWEEP_SECONDS
+        usage = await asyncio.to_thread(_usage, self.root)
+        self._size = sum(size for *_, size in usage)
+        for _, git_dir, size in usage:
+            if self._size > self.max_bytes and _is_idle(git_dir):
+                async with self._locked(self._key(git_dir)):
+                    if _is_idle(git_dir):
+                        await asyncio.to_thread(_delete, git_dir)
+                        self._size -= size
+
+    @asynccontextmanager
+    async def writing(self, key: str) -> AsyncIterator[int]:
+        """Sole use of a sound git directory. Yields the lock's descriptor, for a child that could outlive us."""
+        async with self._locked(key) as lock:
+            await asyncio.to_thread(_prepare, self.path(key))
+            yield lock
+
+    @asynccontextmanager
+    async def _locked(self, key: str) -> AsyncIterator[int]:
+        path = self._folder(key).with_suffix(".lock")
+        try:
+            async with self._turns[key]:
+                self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
+                path.parent.mkdir(parents=True, exist_ok=True)
+                with path.open("a") as file:
+                    while not try_lock(file, fcntl.LOCK_EX):
+                        await asyncio.sleep(0.02)
+                    yield file.fileno()
+        except OSError as error:
+            if not error.strerror:
+                raise
+            raise SourceError(f"The git cache cannot be written: {error.strerror}.") from error
+
+    async def _missing(self, git_dir: Path, shas: set[str], depth: int) -> set[str]:
+        if (missing := _unfetched(git_dir, shas, depth)) or not shas:
+            return missing
+        try:
+            refs = _lines(_ref(sha, depth) for sha in shas)
+            await git(
+                git_dir, "rev-list", "--objects", "--quiet", "--no-walk", "--missing=allow-any", "--stdin", stdin=refs
+            )
+            for path in git_dir, *(git_dir / _ref(sha, depth) for sha in shas):
+                os.utime(path)
+        except (SourceError, FileNotFoundError):
+            damaged(git_dir)
+            return shas
+        return set()
+
+    def _folder(self, key: str) -> Path:
+        if not re.fullmatch(r"[\w-]+(/[\w-]+)?/?", key):
+            raise ValueError(f"{key!r} is not a cache key such as 12/345")
+        return self.root / key
+
+    def _key(self, git_dir: Path) -> str:
+        return git_dir.relative_to(self.root).with_suffix("").as_posix()
+
+
+async def _download(git_dir: Path, remote: Remote, shas: set[str], depth: int, lock: int) -> None:
+    options = [f"--depth={depth}", f"--filter=blob:limit={LARGE_BYTES}"]
+    options += [f"--negotiation-tip=refs/fetched/{ref.name}" for ref in _fetched(git_dir)[-_MOST_HAVES:]]
+    wanted = [f"+{sha}:{_ref(sha, depth)}" for sha in sorted(_unfetched(git_dir, shas, depth))]
+    await fetch(git_dir, remote, wanted, options, lock)
+
+
+async def _compact(git_dir: Path, lock: int) -> None:
+    """Each fetch adds a pack. When there are many, make them one, without the commits that nobody needs."""
+    if len(packs := list(git_dir.glob("objects/pack/*.pack"))) > MOST_PACKS:
+        for ref in filter(_is_idle, _fetched(git_dir)):
+            if ref.stat().st_nlink == 1:  # a pin is a second link
+                ref.unlink()
+        # `git repack` would keep all that a partial fetch ever brought.
+        command = (
+            "pack-objects",
+            "--all",
+            "--quiet",
+            "--window=0",
+            "--missing=allow-any",
+            f"{git_dir}/objects/pack/pack",
+        )
+        name = (await git(git_dir, *command, timeout=FETCH_SECONDS, keep=[lock])).decode().strip()
+        (git_dir / f"objects/pack/pack-{name}.promisor").touch()
+        for pack in (pack for pack in packs if name not in pack.name):
+            for suffix in ".idx", ".pack", ".promisor", ".rev":
+                pack.with_suffix(suffix).unlink(missing_ok=True)
+        for loose in filter(_is_idle, git_dir.glob("objects/??/*")):
+            loose.unlink()
+
+
+def _prepare(git_dir: Path) -> None:
+    if (git_dir / DAMAGED).exists() or not (git_dir / "HEAD").exists():
+        _delete(git_dir)
+        make_repository(git_dir)
+    # We hold the lock, so these were left by a git that was killed.
+    for pattern in "*.lock", "refs/**/*.lock", "objects/pack/tmp_*", "objects/pack/.tmp-*", "objects/pack/*.keep":
+        for leftover in git_dir.glob(pattern):
+            leftover.unlink()
+    os.utime(git_dir)
+
+
+def _delete(git_dir: Path) -> None:
+    with suppress(FileNotFoundError):
+        (git_dir / "HEAD").unlink(missing_ok=True)  # first, so that half a deletion never passes for a repository
+        shutil.rmtree(git_dir)
+
+
+def _usage(root: Path) -> list[tuple[tuple[bool, float], Path, int]]:
+    """Each repository and its size, in the order of eviction: those without pins first, then the oldest."""
+    found = []
+    for git_dir in root.glob("*/*.git"):
+        with suppress(FileNotFoundError):  # another process is changing it
+            size = sum(file.stat().st_size for file in git_dir.glob("objects/*/*"))
+            found.append(((any(git_dir.glob("refs/pins/*/*")), git_dir.stat().st_mtime), git_dir, size))
+    return sorted(found)
+
+
+def _pack_bytes(git_dir: Path) -> int:
+    return sum(file.stat().st_size for file in git_dir.glob("objects/pack/pack-*"))
+
+
+def _is_idle(path: Path) -> bool:
+    return path.exists() and time.time() - path.stat().st_mtime > IN_USE_SECONDS
+
+
+def _fetched(git_dir: Path) -> list[Path]:
+    return sorted(git_dir.glob("refs/fetched/*"), key=lambda ref: ref.stat().st_mtime)
+
+
+def _unfetched(git_dir: Path, shas: set[str], depth: int) -> set[str]:
+    return shas if (git_dir / DAMAGED).exists() else {sha for sha in shas if not (git_dir / _ref(sha, depth)).exists()}
+
+
+def _ref(sha: str, depth: int) -> str:
+    return f"refs/fetched/{sha}-{depth}"
+
+
+def _pins(name: str) -> str:
+    return f"refs/pins/{hashlib.sha256(name.encode()).hexdigest()[:16]}"
+
+
+def _lines(items: Iterable[str]) -> bytes:
+    return "".join(f"{item}\n" for item in items).encode()
+
+
+def git_cache(boot: Boot) -> GitCache:
+    return GitCache(boot.data_dir / "git", boot.git_cache_megabytes * 2**20)

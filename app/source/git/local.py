@@ -1,0 +1,197 @@
+"""A branch, the index or a working copy as a commit in the git cache, made without changing the user's repository."""
+
+import asyncio
+import os
+import shutil
+import tempfile
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from app.source.git.cache import GitCache
+from app.source.git.clone import Clone, masked_output
+from app.source.git.programs import SourceError
+
+MOST_MESSAGES = 50
+MAX_PATCH_BYTES = 12 * 2**20  # that a server takes
+# With these, the same tree on the same parent is always the same commit.
+SIGNATURE = {
+    f"GIT_{role}_{name}": value
+    for role in ("AUTHOR", "COMMITTER")
+    for name, value in (("NAME", "Quorum"), ("EMAIL", "quorum@localhost"), ("DATE", "@0 +0000"))
+}
+NO_HOOKS = {"GIT_CONFIG_PARAMETERS": f"'core.hooksPath={os.devnull}'"}
+
+
+@dataclass(frozen=True)
+class Target:
+    """What to review. By default, the working copy against the default branch."""
+
+    base: str | None = None
+    head: str | None = None
+    staged: bool = False
+    pushed: bool = False  # then only what a remote already has can be the default base
+
+
+@dataclass(frozen=True)
+class Loose:
+    """What a working copy holds besides its tracked files."""
+
+    untracked: list[str] = field(default_factory=list)  # part of the change
+    repositories: list[str] = field(default_factory=list)  # nested and untracked, so no part of it
+    submodules: list[str] = field(default_factory=list)  # with uncommitted work, which is not read
+
+
+@dataclass(frozen=True)
+class LocalChange:
+    clone: Clone
+    branch: str
+    base_ref: str
+    base_sha: str
+    merge_base: str
+    head_sha: str
+    title: str
+    body: str
+    author: str
+    loose: Loose
+
+    @property
+    def key(self) -> str:
+        return _key(self.clone)
+
+
+async def capture(cache: GitCache, clone: Clone, target: Target) -> LocalChange:
+    """The same state always gives the same commit."""
+    head = (target.head or "HEAD").strip()
+    tip = await clone.commit(head)
+    if clone.bare and not target.head:
+        raise SourceError(f"{clone.root} has no working copy. Name a branch with --head.")
+    await cache.trim()
+    async with cache.writing(_key(clone)):
+        env = await _borrow_objects(cache, clone)
+        base_ref = target.base.strip() if target.base else await _default_base(clone, tip, target.pushed)
+        if base_ref:
+            base_sha = await clone.commit(base_ref)
+            merge_base = await clone.git("merge-base", base_sha, tip, optional=True)
+        else:
+            empty = await clone.git("mktree", env=env)
+            base_sha = merge_base = await clone.git("commit-tree", "--no-gpg-sign", "-m", "Nothing", empty, env=env)
+        if not merge_base:
+            cure = "In a shallow clone, run `git fetch --unshallow`."
+            raise SourceError(f"This branch shares no history with {base_ref}. {cure}")
+        head_sha, loose = (tip, Loose()) if target.head else await _commit_work(clone, tip, target.staged, env)
+    branch, author, log = await asyncio.gather(
+        clone.branch(head),
+        clone.user(),
+        clone.git(
+            "log", "-z", "--no-show-signature", "--format=%B", f"-{MOST_MESSAGES}", f"{merge_base}..{tip}", env=env
+        ),
+    )
+    messages = [masked_output(message).strip() for message in reversed(log.split("\0")) if message.strip()]
+    if len(messages) == 1:
+        title, _, body = messages[0].partition("\n")
+    else:
+        title, body = f"Changes on {branch}", "\n\n".join(messages)
+    return LocalChange(
+        clone=clone,
+        branch=branch,
+        base_ref=masked_output(base_ref or "nothing"),
+        base_sha=base_sha,
+        merge_base=merge_base,
+        head_sha=head_sha,
+        title=title,
+        body=body.strip(),
+        author=author,
+        loose=loose,
+    )
+
+
+async def download_missing(cache: GitCache, change: LocalChange) -> None:
+    """Brings into the cache what a partial clone lacks of the change's commits, since reviewers search all of them."""
+    clone, pattern = change.clone, r"^remote\..*\.promisor$"
+    if not (promisors := await clone.git("config", "--name-only", "--get-regexp", pattern, optional=True)):
+        return
+    remote = promisors.split()[0].removeprefix("remote.").removesuffix(".promisor")
+    commits = change.merge_base, change.base_sha, change.head_sha
+    fetch = ("fetch", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules", "--filter=blob:none", "--stdin")
+    async with cache.writing(change.key):
+        env = _writing_to(cache, clone)
+        for _ in "trees", "the blobs that they name":
+            listed = await clone.git("rev-list", "--objects", "--no-walk", "--missing=print", *commits, env=env)
+            if missing := [line[1:] for line in listed.split("\n") if line.startswith("?")]:
+                await clone.git(
+                    "-c", "fetch.negotiationAlgorithm=noop", *fetch, remote, stdin="\n".join(missing), env=env
+                )
+
+
+async def patch(cache: GitCache, change: LocalChange) -> bytes:
+    """What makes the head of the merge base, binary files included."""
+    options = ("-p", "--text", "--no-renames", "--ignore-submodules=none")
+    env = _writing_to(cache, change.clone)
+    diff = await change.clone.git("diff-tree", *options, change.merge_base, change.head_sha, env=env)
+    return os.fsencode(diff and diff + "\n")
+
+
+def _key(clone: Clone) -> str:
+    return f"local/{clone.id}"
+
+
+def _writing_to(cache: GitCache, clone: Clone) -> dict[str, str]:
+    return {"GIT_OBJECT_DIRECTORY": str(cache.path(_key(clone)) / "objects"), **SIGNATURE, **NO_HOOKS}
+
+
+async def _borrow_objects(cache: GitCache, clone: Clone) -> dict[str, str]:
+    """Gives the variables under which git reads the clone's objects and writes new ones to the cache."""
+    alternates = cache.path(_key(clone)) / "objects/info/alternates"
+    wanted = os.fsencode(await clone.path("objects")) + b"\n"
+    if not alternates.exists() or alternates.read_bytes() != wanted:
+        alternates.write_bytes(wanted)
+    return _writing_to(cache, clone)
+
+
+async def _default_base(clone: Clone, tip: str, pushed: bool) -> str | None:
+    """None for a push whose whole history is new."""
+    default = await clone.remote_default()
+    if default and (not pushed or await clone.git("merge-base", default, tip, optional=True)):
+        return default
+    if pushed:
+        unpushed = (await clone.git("rev-list", "--boundary", tip, "--not", "--remotes")).split()
+        return next((sha[1:] for sha in unpushed if sha.startswith("-")), None) if unpushed else tip
+    for ref in "main", "master":
+        if await clone.find(f"refs/heads/{ref}"):
+            return ref
+    raise SourceError("There is no default branch, main or master to compare with. Name one with --base.")
+
+
+async def _loose(clone: Clone, env: dict[str, str]) -> Loose:
+    options = ("--porcelain=v2", "-z", "--no-renames", "--untracked-files=all", "--ignore-submodules=none")
+    loose = Loose()
+    for entry in (await clone.git("status", *options, env=env)).split("\0"):
+        if entry.startswith("? "):
+            (loose.repositories if entry.endswith("/") else loose.untracked).append(entry[2:])
+        elif entry.startswith(("1 ", "u ")):
+            _, _, state, *_, path = entry.split(" ", 8 if entry[0] == "1" else 10)
+            if state[2:] != "..":  # a submodule's letters for modified and for untracked files
+                loose.submodules.append(path)
+    return loose
+
+
+async def _commit_work(clone: Clone, tip: str, staged: bool, env: dict[str, str]) -> tuple[str, Loose]:
+    """Works on a copy of the index. `git commit --all` gives its hooks an index of their own."""
+    index, loose = os.environ.get("GIT_INDEX_FILE") if staged else None, Loose()
+    with tempfile.TemporaryDirectory(prefix="quorum-") as folder:
+        env = env | {"GIT_INDEX_FILE": f"{folder}/index"}
+        with suppress(FileNotFoundError):  # the copy keeps its time, by which git knows what to look at again
+            await asyncio.to_thread(shutil.copy2, index or await clone.path("index"), Path(folder, "index"))
+        if not staged:
+            # After a checkout, `status` and `add` would each read every file to learn that it is unchanged.
+            await clone.git("update-index", "-q", "--refresh", env=env, optional=True)
+            loose = await _loose(clone, {"GIT_INDEX_FILE": env["GIT_INDEX_FILE"]})
+            paths = "\0".join([".", *(f":(exclude,literal){path}" for path in loose.repositories)])
+            await clone.git(
+                "add", "--all", "--sparse", "--pathspec-from-file=-", "--pathspec-file-nul", stdin=paths, env=env
+            )
+        tree = await clone.git("write-tree", "--missing-ok", env=env)
+    if tree == await clone.git("rev-parse", f"{tip}^{{tree}}"):
+        return tip, loose
+    return await clone.git("commit-tree", "--no-gpg-sign", "-p", tip, "-m", "Uncommitted work", tree, env=env), loose

@@ -1,0 +1,157 @@
+"""Reading trees and blobs in bulk."""
+
+import asyncio
+import re
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+from app.source.git.programs import SourceError, damaged, decode_path, encode_path, git
+
+MAX_FILE_BYTES = 4 * 2**20
+REGULAR, SYMLINK, SUBMODULE, FOLDER = "100644", "120000", "160000", "040000"
+_BATCH_BYTES = 16 * 2**20
+_MOST_ARGUMENTS = 200
+
+T = TypeVar("T")
+
+# For each partial repository, how to download blobs that it lacks. The cache enters it whenever it is asked to fetch.
+downloaders: dict[Path, Callable[[Collection[str]], Awaitable[None]]] = {}
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    mode: str
+    oid: str
+
+
+def blob_of(entry: Entry | None) -> str:
+    return entry.oid if entry and entry.mode != SUBMODULE else ""
+
+
+async def entries(git_dir: Path, sha: str, paths: Collection[str] | None = None) -> dict[str, Entry]:
+    """The files of a commit: all, or those among `paths`."""
+    wanted = None if paths is None else set(filter(is_plain, paths))
+    if wanted is not None and not wanted:
+        return {}
+    scope = [encode_path(path) for path in wanted] if wanted and len(wanted) <= _MOST_ARGUMENTS else []
+    listing = await git(git_dir, "ls-tree", "-z", *([] if scope else ["-r"]), sha, "--", *scope)
+
+    def parse() -> dict[str, Entry]:
+        found = {}
+        for record in listing.split(b"\0")[:-1]:
+            facts, _, name = record.partition(b"\t")
+            mode, _, oid = facts.decode().split()
+            path = decode_path(name)
+            if mode != FOLDER and (wanted is None or path in wanted):
+                found[path] = Entry(mode, oid)
+        return found
+
+    return parse() if scope else await asyncio.to_thread(parse)
+
+
+async def names(git_dir: Path, sha: str) -> set[str]:
+    """The paths of a commit's files and folders."""
+    return set(decode_path(await git(git_dir, "ls-tree", "-z", "-r", "-t", "--name-only", sha)).split("\0"))
+
+
+def is_plain(path: str) -> bool:
+    """Whether the path stays inside a folder that it is joined to."""
+    return len(path) <= 4096 and "\0" not in path and {"", ".", ".."}.isdisjoint(path.split("/"))
+
+
+async def absent(git_dir: Path, sha: str) -> dict[str, str]:
+    """The files of a commit that were not downloaded, with their blobs."""
+    listing = await git(git_dir, "rev-list", "--objects", "--quiet", "--no-walk", "--missing=print", sha)
+    oids = set(listing.decode().replace("?", "").split())
+    files = await entries(git_dir, sha) if oids else {}
+    return {path: entry.oid for path, entry in files.items() if entry.oid in oids}
+
+
+async def download(git_dir: Path, oids: Collection[str]) -> None:
+    if downloader := downloaders.get(git_dir):
+        await downloader(oids)
+
+
+async def sizes(git_dir: Path, oids: Iterable[str]) -> dict[str, int]:
+    """Downloads the blobs that are not here yet, so every reader starts with this."""
+    wanted = list(dict.fromkeys(oids))
+    found = await present(git_dir, wanted)
+    if missing := [oid for oid in wanted if oid not in found]:
+        await download(git_dir, missing)
+        found |= await present(git_dir, missing)
+    if len(found) < len(wanted):
+        raise SourceError("A file that is needed is not in this copy of the repository.")
+    return found
+
+
+async def present(git_dir: Path, oids: Collection[str]) -> dict[str, int]:
+    """Those of the blobs that are here, with their sizes."""
+    if not oids:
+        return {}
+    answer = await git(git_dir, "cat-file", "--buffer", "--batch-check", stdin="\n".join([*oids, ""]).encode())
+    return {facts[0]: int(facts[2]) for facts in map(str.split, answer.decode().splitlines()) if facts[1] != "missing"}
+
+
+async def blobs(git_dir: Path, wanted: Mapping[str, int]) -> AsyncIterator[dict[str, bytes]]:
+    """The contents of blobs, given their sizes, in batches that bound the memory used."""
+    for batch in _batches(wanted.items()):
+        data = await git(git_dir, "cat-file", "--buffer", "--batch", stdin="\n".join([*batch, ""]).encode())
+        contents, position = {}, 0
+        for oid in batch:
+            start = data.index(b"\n", position) + 1
+            if data[position:start].endswith(b"missing\n"):
+                raise damaged(git_dir)
+            contents[oid] = data[start : start + wanted[oid]]
+            position = start + wanted[oid] + 1
+        yield contents
+
+
+async def blob_pairs(
+    git_dir: Path, wanted: Sequence[tuple[T, str, str]], size: Mapping[str, int]
+) -> AsyncIterator[list[tuple[T, bytes, bytes]]]:
+    """Each item with the contents of its two blobs, in batches. A blob that is not in `size` comes empty."""
+    for batch in _batches(((item, old, new), size.get(old, 0) + size.get(new, 0)) for item, old, new in wanted):
+        needed = {oid: size[oid] for _, old, new in batch for oid in (old, new) if oid in size}
+        contents = {oid: data async for some in blobs(git_dir, needed) for oid, data in some.items()}
+        yield [(item, contents.get(old, b""), contents.get(new, b"")) for item, old, new in batch]
+
+
+def _batches(sized: Iterable[tuple[T, int]]) -> Iterator[list[T]]:
+    batch: list[T] = []
+    room = _BATCH_BYTES
+    for item, size in sized:
+        if batch and size > room:
+            yield batch
+            batch, room = [], _BATCH_BYTES
+        batch.append(item)
+        room -= size
+    if batch:
+        yield batch
+
+
+async def read_files(git_dir: Path, sha: str, paths: Collection[str]) -> dict[str, bytes]:
+    """Regular files within the size limit, with nothing masked."""
+    batches = read_batches(git_dir, sha, paths, lambda _: MAX_FILE_BYTES)
+    return {path: data async for files in batches for path, data in files.items()}
+
+
+async def read_batches(
+    git_dir: Path, sha: str, paths: Collection[str], limit: Callable[[str], int]
+) -> AsyncIterator[dict[str, bytes]]:
+    found = {p: e.oid for p, e in (await entries(git_dir, sha, paths)).items() if e.mode not in (SYMLINK, SUBMODULE)}
+    size = await sizes(git_dir, found.values())
+    small = [(path, "", oid) for path, oid in found.items() if size[oid] <= limit(path)]
+    async for batch in blob_pairs(git_dir, small, size):
+        yield {path: data for path, _, data in batch}
+
+
+async def start_of(git_dir: Path, oid: str, length: int) -> bytes:
+    streaming = {"core.bigFileThreshold": str(MAX_FILE_BYTES)}
+    return (await git(git_dir, "cat-file", "blob", oid, config=streaming, cut_at=length))[:length]
+
+
+def folders_above(paths: Iterable[str]) -> set[str]:
+    """Each ends in a slash, but for the root, which is empty."""
+    return {path[: slash.end()] for path in paths for slash in re.finditer("^|/", path)}

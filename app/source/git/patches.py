@@ -1,0 +1,58 @@
+"""Makes a commit of a diff that a client has sent. The diff is untrusted, and no file is checked out."""
+
+import os
+import re
+import tempfile
+from collections import Counter
+from pathlib import Path
+
+from app.source.git.local import MAX_PATCH_BYTES, SIGNATURE
+from app.source.git.programs import SourceError, checked_sha, complaint, decode_path, git, run
+
+MOST_FILES = 3000
+# With these a small diff could stand for any amount of content.
+_EXPANDING = re.compile(rb"(?m)^(GIT binary patch|copy from )")
+_ISOLATED = {"GIT_CONFIG_NOSYSTEM": "1", "GIT_CONFIG_GLOBAL": os.devnull, "GIT_NO_LAZY_FETCH": "1", "LC_ALL": "C"}
+
+
+async def paths(git_dir: Path, diff: bytes) -> list[str]:
+    """The files that the diff names, before and after. Raises SourceError if it cannot be taken."""
+    if len(diff) > MAX_PATCH_BYTES:
+        raise SourceError(f"it is over the limit of {MAX_PATCH_BYTES >> 20} MB.")
+    if _EXPANDING.search(diff):
+        raise SourceError("it has a binary patch or a copy. Make it with `git diff --text --no-renames`.")
+    if not diff.strip():
+        return []
+    named: set[str] = set()
+    for direction in [], ["--reverse"]:
+        listed = await _apply(git_dir, diff, "--numstat", "-z", *direction)
+        counts = Counter(decode_path(entry.split(b"\t", 2)[2]) for entry in listed.split(b"\0")[:-1])
+        # A file that becomes a link is named twice: once removed, and once added.
+        if len(counts) > MOST_FILES or max(counts.values(), default=0) > 2:
+            raise SourceError(f"it names more than {MOST_FILES:,} files, or one file again and again.")
+        named |= counts.keys()
+    return sorted(named)
+
+
+async def commit(git_dir: Path, parent: str, diff: bytes) -> str:
+    """The same diff on the same parent always gives the same commit. No ref points to it."""
+    if not diff.strip():
+        return checked_sha(parent)
+    with tempfile.TemporaryDirectory(prefix="quorum-") as folder:
+        index = f"{folder}/index"
+        env = {"GIT_INDEX_FILE": index, **SIGNATURE}
+        await git(git_dir, "read-tree", checked_sha(parent), env=env)
+        await _apply(git_dir, diff, "--cached", "--whitespace=nowarn", index=index)
+        tree = (await git(git_dir, "write-tree", "--missing-ok", env=env)).strip()
+        return (
+            (await git(git_dir, "commit-tree", "-p", parent, "-m", "Sent for review", tree, env=env)).decode().strip()
+        )
+
+
+async def _apply(git_dir: Path, diff: bytes, *options: str, index: str = os.devnull) -> bytes:
+    """Not through `git`, which would take a "corrupt patch" for a damaged cache and have it fetched again."""
+    env = {"PATH": os.environ.get("PATH", os.defpath), **_ISOLATED, "GIT_DIR": str(git_dir), "GIT_INDEX_FILE": index}
+    output = await run(["git", "apply", *options], env, cwd=git_dir, stdin=diff.removesuffix(b"\n") + b"\n")
+    if output.status:
+        raise SourceError(f"git cannot apply it: {complaint(output)}")
+    return output.data

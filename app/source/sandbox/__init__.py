@@ -1,0 +1,1 @@
+"""Running untrusted code: the scripts of templates, and proofs."""

@@ -1,0 +1,94 @@
+"""What is kept of a set-up. Any of the base's own code among it would be loaded in place of a pull request's.
+
+The set-up wrote these folders, so no link in them is ever followed outside the sandbox.
+"""
+
+import hashlib
+import os
+import shutil
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from pathlib import Path, PurePosixPath
+
+from app.source.git.objects import Entry
+
+PACKAGE_FOLDERS = ("node_modules", "vendor", "site-packages")
+KEPT = ("node_modules", "vendor", ".venv", "venv", "*.egg-info", "_version.py")  # nothing built, such as dist
+NODE_CACHES = (".cache", ".vite", ".vite-temp")  # test runners insist on writing these
+
+
+def keep(source: Path, kept: Path, files: Mapping[str, Entry]) -> list[str]:
+    """Moves the dependencies out of the copy in which set-up ran, and gives their paths."""
+    tracked = with_folders(files)
+    places = []
+    for folder, folders, names in os.walk(source):
+        for name in folders + names:
+            path = Path(folder, name)
+            place = path.relative_to(source).as_posix()
+            if place not in tracked and not path.is_symlink() and any(map(path.match, KEPT)):
+                (kept / place).parent.mkdir(parents=True, exist_ok=True)
+                path.rename(kept / place)
+                places.append(place)
+        folders[:] = [name for name in folders if Path(folder, name).relative_to(source).as_posix() in tracked]
+    for modules in (kept / place for place in places if Path(place).name == "node_modules"):
+        for name in NODE_CACHES if modules.is_dir() else ():
+            _replace_with_link(modules / name, "/tmp")
+    return places
+
+
+def link_copies(top: Path, files: Mapping[str, Entry]) -> None:
+    """A package that was copied from the repository, as by `pip install .`, becomes a link to its place in /src."""
+    by_content: dict[str, list[PurePosixPath]] = defaultdict(list)
+    for name, entry in files.items():
+        by_content[entry.oid].append(PurePosixPath(name))
+    for package, sample in list(_packages(top)):
+        data = sample.read_bytes()
+        oid = hashlib.sha1(b"blob %d\0" % len(data) + data).hexdigest()
+        within = sample.relative_to(package)
+        for path in by_content.get(oid, []):
+            origin = PurePosixPath("/src", *path.parts[: len(path.parts) - len(within.parts)])
+            if origin / within == "/src" / path and (sample.name == "package.json" or origin.name == package.name):
+                _replace_with_link(package, str(origin))
+                break
+
+
+def package_folders(top: Path) -> list[str]:
+    """Where the dependencies' source is, from `top`, the outermost first."""
+    found = []
+    for folder, folders, _ in os.walk(top):
+        if Path(folder).name in PACKAGE_FOLDERS or folder.endswith("/pkg/mod"):
+            found.append(Path(folder).relative_to(top).as_posix())
+            folders.clear()
+    return sorted(found, key=len)
+
+
+def with_folders(files: Mapping[str, Entry]) -> set[str]:
+    paths = set(files)
+    for path in files:
+        while (path := path.rpartition("/")[0]) and path not in paths:
+            paths.add(path)
+    return paths
+
+
+def _packages(top: Path) -> Iterator[tuple[Path, Path]]:
+    """Each installed package, inner ones first, with a file by which to recognize it."""
+    for folder, _, _ in os.walk(top, topdown=False):
+        here = Path(folder)
+        if "node_modules" in here.relative_to(top).parts[-3:-1] and _is_file(here / "package.json"):
+            yield here, here / "package.json"
+        elif here.name == "site-packages":
+            for package in (each for each in here.iterdir() if not each.is_symlink()):
+                modules = [each for each in (package, *package.rglob("*")) if each.suffix == ".py" and _is_file(each)]
+                if written := [each for each in modules if each.name != "_version.py"]:
+                    yield package, max(written, key=lambda module: module.stat().st_size)
+
+
+def _is_file(path: Path) -> bool:
+    return path.is_file() and not path.is_symlink()
+
+
+def _replace_with_link(path: Path, target: str) -> None:
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    path.unlink(missing_ok=True)
+    path.symlink_to(target)

@@ -1,0 +1,178 @@
+"""What a script printed: SARIF, JSON that may list findings, or plain text."""
+
+import re
+from dataclasses import dataclass, replace
+from typing import Annotated, Any, Literal
+from urllib.parse import unquote
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic.alias_generators import to_camel
+from pydantic_core import from_json, to_json
+
+from app.source.git.programs import Output, SourceError, complaint, decode
+from app.source.sandbox.bubblewrap import ending
+from app.source.secrets.masking import masked_values
+from app.store.errors import causes
+from app.store.layers import AnyCase
+
+MAX_STATE_BYTES = 100_000
+PRIORITIES = {"error": "p1", "warning": "p2", "note": "p3", "none": "p3"}
+
+
+class Result(BaseModel):
+    model_config = ConfigDict(coerce_numbers_to_str=True, str_strip_whitespace=True)
+
+    path: str
+    title: str = Field(min_length=1)
+    line: int | None = None  # None if it concerns the whole file
+    end_line: int | None = None
+    body: str = ""
+    rule: str = ""
+    priority: Annotated[Literal["p0", "p1", "p2", "p3"], AnyCase] = "p2"
+
+
+class Listed(BaseModel):
+    findings: list[Result] | None = None
+
+
+@dataclass(frozen=True)
+class Printed:
+    results: list[Result]
+    state: dict[str, Any]
+    is_sarif: bool = False
+    status: int = 0  # linters exit with an error when they have findings, and tests when they fail
+    ending: str = ""  # the end of the output, for people
+
+
+class Sarif(BaseModel):
+    """As much of SARIF 2.1.0 as is read."""
+
+    model_config = ConfigDict(alias_generator=to_camel)
+
+
+class Message(Sarif):
+    text: str = ""
+
+
+class Region(Sarif):
+    start_line: int | None = None
+    end_line: int | None = None
+
+
+class Artifact(Sarif):
+    uri: str = ""
+    index: int = -1
+
+
+class Physical(Sarif):
+    artifact_location: Artifact = Artifact()
+    region: Region = Region()
+
+
+class Location(Sarif):
+    physical_location: Physical = Physical()
+
+
+class Configuration(Sarif):
+    level: str = "warning"
+
+
+class Rule(Sarif):
+    id: str = ""
+    short_description: Message = Message()
+    default_configuration: Configuration = Configuration()
+
+
+class SarifResult(Sarif):
+    rule_id: str = ""
+    rule_index: int = -1
+    kind: str = "fail"
+    level: str | None = None
+    message: Message = Message()
+    locations: list[Location] = []
+
+
+class Driver(Sarif):
+    rules: list[Rule] = []
+
+
+class SarifTool(Sarif):
+    driver: Driver
+
+
+class Invocation(Sarif):
+    execution_successful: bool = True
+
+
+class Listing(Sarif):
+    location: Artifact = Artifact()
+
+
+class SarifRun(Sarif):
+    tool: SarifTool
+    results: list[SarifResult]  # absent if the tool failed to start
+    invocations: list[Invocation] = []
+    artifacts: list[Listing] = []
+
+
+class Log(Sarif):
+    runs: list[SarifRun] = Field(min_length=1)
+
+
+def outcome(output: Output) -> Printed:
+    """Output that is not JSON, such as a test runner's, has no results: its exit status is all that it says."""
+    text = decode(output.data)
+    if not 0 <= output.status < 126:  # the shell's own, and signals: whatever it printed may be incomplete
+        raise SourceError(f"It exited with status {output.status}: {complaint(output)}")
+    try:
+        data = from_json(text, allow_inf_nan=False)
+    except ValueError as error:
+        if not output.status and re.match(r'\s*(\{\s*"|\[\s*[\[{])', text):
+            raise SourceError(f"It printed broken JSON: {error}.") from None
+        data = {}
+    try:
+        printed = _printed(data)
+    except ValidationError as error:
+        place, cause = next(iter(causes(error).items()))
+        raise SourceError(f"Its output is not as expected at {place}: {cause}.") from None
+    for result in printed.results:
+        result.path = result.path.removeprefix("/src/").removeprefix("./")
+    return replace(printed, status=output.status, ending=ending(output))
+
+
+def _printed(data: Any) -> Printed:
+    if not isinstance(data, dict):
+        data = {"value": data}
+    if "runs" in data and str(data.get("version")).startswith("2."):
+        return Printed([result for run in Log.model_validate(data).runs for result in _results(run)], {}, is_sarif=True)
+    state = {key: value for key, value in data.items() if key != "findings"}
+    if len(to_json(state)) > MAX_STATE_BYTES:
+        raise SourceError(f"Apart from findings, its JSON may have {MAX_STATE_BYTES:,} bytes at most.")
+    return Printed(Listed.model_validate(data).findings or [], masked_values(state))
+
+
+def _results(run: SarifRun) -> list[Result]:
+    if not all(invocation.execution_successful for invocation in run.invocations):
+        raise SourceError("Its SARIF says that the tool did not run to the end.")
+    rules: dict[int | str, Rule] = {key: r for index, r in enumerate(run.tool.driver.rules) for key in (index, r.id)}
+    uris = {index: artifact.location.uri for index, artifact in enumerate(run.artifacts)}
+    found = []
+    for result in run.results:
+        if result.kind in ("pass", "notApplicable", "informational"):
+            continue
+        rule = rules.get(result.rule_index) or rules.get(result.rule_id) or Rule(id=result.rule_id)
+        at = (result.locations or [Location()])[0].physical_location
+        uri = at.artifact_location.uri or uris.get(at.artifact_location.index, "")
+        text = result.message.text.strip() or rule.short_description.text.strip() or rule.id.strip() or "Unnamed result"
+        found.append(
+            Result(
+                path=unquote(uri.removeprefix("file:").removeprefix("//")),
+                line=at.region.start_line,
+                end_line=at.region.end_line,
+                title=text.partition("\n")[0],
+                body=text,
+                rule=rule.id,
+                priority=PRIORITIES.get(result.level or rule.default_configuration.level, "p2"),
+            )
+        )
+    return found

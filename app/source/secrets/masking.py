@@ -1,0 +1,199 @@
+"""Finding credentials in text, and hiding them."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+from app.source.secrets import scanner
+from app.source.secrets.named import is_generated, is_password, is_random_key, is_word, named_values
+from app.store import redaction
+
+MASK = "[redacted:"
+PRIVATE_KEY, BASE64 = "private key", "base64"
+
+# The scanner lacks some of these, and knows the others only at the exact lengths that are in use today.
+_ISSUED = {
+    "GitHub token": re.compile(r"gh[pousr]_(?:\d{1,12}_[\w.-]{30,}+|[A-Za-z0-9]{30,}+)|github_pat_\w{40,}+", re.ASCII),
+    "AWS access key": re.compile(r"A[KS]IA[A-Z0-9]{16}\b"),
+    "model API key": re.compile(r"sk-(?:(?:ant|proj|svcacct|admin|or)-[\w-]{32,}+|[A-Za-z0-9]{32,}+)", re.ASCII),
+    "Google client secret": re.compile(r"GOCSPX-[\w-]{28}", re.ASCII),
+}
+_SUSPECTED = {
+    "password": re.compile(r"://[^\s:/@]{0,100}+:([^\s:/@'\"$%{}<>()\[\]*\\][^\s/@'\"{}<>()\[\]\\]{7,200}+)@"),
+    "webhook secret": re.compile(r"(whsec_[A-Za-z0-9+/=]{24,}+)"),
+    "RSA key": re.compile(r"(MII[A-Za-z0-9+/]{3}IBA[AD][A-Za-z0-9+/=]{100,}+)"),  # a private one, with no PEM lines
+    "authorization": re.compile(r"B(?:earer|asic) ([\w.~+/=-]{20,}+)", re.ASCII),
+}
+_TOKEN = re.compile(r"[\w+/=.~:%|@!#-]+")  # a rule that matches a whole block must not hide the code in it
+_CODE = re.compile(
+    r"""(?: ` | [$\\]\( | [@$\#{]\{ | <% ) (?: .*[`)}>] | .{0,12} )  # what a shell or a string runs in place
+      | (?<![\w.]) [\w.]++ \(["'] .* | ^[\w.]++ \(.*\);?$       # a call
+      | (?:[;|&]|&&|\|\|) (?: [a-z]{2,12}\d? | [\w.~-]*+/[\w./-]++ ) (?: [;|].* | (?=&) | $ )  # a further command""",
+    re.VERBOSE,
+)
+_OFTEN_PUBLIC = re.compile("gcp api key|jwt|sdk key|project api key|browser|mapbox|client key|test")
+_MADE_UP = re.compile(r"example|sample|dummy|fake|placeholder|your|test|xxxxx|00000|12345|abcde", re.IGNORECASE)
+_KEY_EDGE = re.compile(r"-----(BEGIN|END) [A-Z0-9 ]{0,20}PRIVATE KEY(?: BLOCK)?-----")
+_BASE64 = re.compile(r"\\[nr]|([A-Za-z0-9+/][A-Za-z0-9+/=]++)")
+_KEY_GAP = 80  # between two lines of a key there is only quoting, indentation or a header
+_PUBLIC_BASE64 = [
+    re.compile(r"-----BEGIN [A-Z ]{0,9}(?:CERTIFICATE|PUBLIC KEY|SIGNATURE)[^-]{0,9}-----[^-]*+(?=-----END)"),
+    re.compile(r"data:image/[\w+]{1,9};base64,[\w+/=\s]*+"),
+]
+_KEY_LINE = re.compile(r"""\n[ \t"'+-]{0,40}?([A-Za-z0-9+/]{64,76}+)(?=(?:\\n)?["' +,\\\r]{0,6}$)""", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Secret:
+    start: int
+    end: int
+    kind: str
+    certain: bool = False
+    may_run: bool = False
+
+
+def mask(text: str) -> str:
+    """The text with each credential replaced by a mark: its kind, and a tag that differs from value to value.
+
+    Line numbers do not change.
+    """
+    parts, position = [], 0
+    for secret in find(text):
+        tag = redaction.tag(text[secret.start : secret.end])
+        warning = " with signs that a shell or a program could run" if secret.may_run else ""
+        parts += [text[position : secret.start], f"{MASK} {secret.kind}{warning} {tag}]"]
+        position = secret.end
+    return "".join([*parts, text[position:]])
+
+
+def masked_values(data: Any) -> Any:
+    """JSON data with each of its strings masked."""
+    if isinstance(data, dict):
+        return {mask(key): masked_values(each) for key, each in data.items()}
+    if isinstance(data, list):
+        return [masked_values(each) for each in data]
+    return mask(data) if isinstance(data, str) else data
+
+
+def find(text: str) -> list[Secret]:
+    """In order, with no overlaps. None spans two lines."""
+    found: list[Secret] = []
+    for secret in sorted(_candidates(text), key=lambda secret: secret.start):
+        if not found or secret.start >= found[-1].end:
+            found.append(secret)
+        else:
+            first = found[-1]
+            surer = secret if secret.certain and not first.certain else first
+            end, may_run = max(first.end, secret.end), first.may_run or secret.may_run
+            found[-1] = replace(surer, start=first.start, end=end, may_run=may_run)
+    return found
+
+
+def _candidates(text: str) -> Iterator[Secret]:
+    """Of two that start together, the earlier one here gives the kind."""
+    yield from _private_keys(text)
+    yield from _issued(text)
+    for secret in _guessed(text):
+        yield from _around_code(text, secret)
+    for own in redaction.known():
+        if own in text and is_generated(own):  # one such as "postgres" would garble the code, and be given away
+            yield from (Secret(*match.span(), "secret") for match in re.finditer(re.escape(own), text))
+    yield from _key_lines(text)
+
+
+def _around_code(text: str, secret: Secret) -> Iterator[Secret]:
+    """Anyone can write what looks like a password, and no reviewer would see what it runs."""
+    start, value = secret.start, text[secret.start : secret.end]
+    quote = text[start - 1 : start]
+    shown = found = list(_CODE.finditer(value))
+    if is_random_key(value):  # to show all that could be code would give keys away, so the mark tells of the rest
+        shown = [code for code in found if _can_run(code[0], quote) and _is_meant(code[0])]
+    may_call = quote not in ("'", '"') and re.search(r"\w\(.*\)", _CODE.sub("", value))
+    secret = replace(secret, may_run=shown != found or bool(may_call))
+    for code in shown:
+        if start < secret.start + code.start():
+            yield replace(secret, start=start, end=secret.start + code.start())
+        start = secret.start + code.end()
+    if start < secret.end:
+        yield replace(secret, start=start)
+
+
+def _can_run(code: str, quote: str) -> bool:
+    """A shell runs nothing between single quotes, and only a whole substitution between double ones."""
+    if re.match(r".\{.*\}|<%.*%>", code):  # a template is filled in whatever its quotes
+        return True
+    if quote == '"':
+        return code.startswith(("$(", "`")) and code.endswith((")", "`"))
+    return quote != "'"
+
+
+def _is_meant(code: str) -> bool:
+    """Chance seldom gives a path, a pipe, a name alone in brackets, or a word where the command stands."""
+    if re.search(r"[./|;]|^(\$\(|`)[a-z]+[)`]$", code):
+        return True
+    name = re.match(r"[$#@{(\[`<%=&_]*([a-z]{4,})(?:[$(){}`_-]|$)", code)
+    return bool(name and is_word(name[1]))
+
+
+def _guessed(text: str) -> Iterator[Secret]:
+    narrow = text.encode("ascii", "replace")  # a byte for each character, so that offsets hold
+    yield from _scanned(text, narrow)
+    for kind, pattern in _SUSPECTED.items():
+        for match in pattern.finditer(text):
+            if is_password(match[1]) if kind == "password" else is_generated(match[1]):
+                yield Secret(*match.span(1), kind)
+    for start, end in named_values(text, narrow.lower().decode()):
+        yield Secret(start, end, "secret")
+
+
+def _issued(text: str) -> Iterator[Secret]:
+    for kind, pattern in _ISSUED.items():
+        for match in pattern.finditer(text):
+            if _starts_word(text, match.start()) and len(set(match[0])) > 9:
+                yield Secret(*match.span(), kind, certain=not _MADE_UP.search(match[0]))
+
+
+def _scanned(text: str, narrow: bytes) -> Iterator[Secret]:
+    for hit in scanner.scan(narrow):
+        value = text[hit.start : hit.end]
+        is_random = is_generated(value) or (hit.by_shape and len(set(value)) > 22)
+        if is_random and _TOKEN.fullmatch(value) and _starts_word(text, hit.start):
+            certain = hit.by_shape and not _OFTEN_PUBLIC.search(hit.kind) and not _MADE_UP.search(value)
+            yield Secret(hit.start, hit.end, hit.kind, certain)
+
+
+def _starts_word(text: str, start: int) -> bool:
+    """Not so the end of "task-", nor a prefix that encoded data holds by chance. What follows `\\n` or `%3D` does."""
+    before = text[max(start - 40, 0) : start]
+    if re.search(r"(\\[a-z]|%[0-9A-F]{2}|\[[\d;]*m)\Z", before):
+        return True
+    return not re.search(r"[A-Za-z]\Z|^[A-Za-z0-9+/]{39}\+\Z", before)
+
+
+def _key_lines(text: str) -> Iterator[Secret]:
+    """Lines that may come from the middle of a key, as a diff or a search shows it."""
+    for public in _PUBLIC_BASE64:
+        text = public.sub(lambda block: " " * len(block[0]), text)
+    for match in _KEY_LINE.finditer("\n" + text):
+        if is_generated(match[1]) and not re.fullmatch("[0-9a-fA-F]+", match[1]):
+            yield Secret(match.start(1) - 1, match.end(1) - 1, BASE64)
+
+
+def _private_keys(text: str) -> Iterator[Secret]:
+    edges = list(_KEY_EDGE.finditer(text))
+    for index, edge in enumerate(edges):
+        if edge[1] == "END":
+            continue
+        ended = index + 1 < len(edges)
+        position, stop, begun = edge.end(), edges[index + 1].start() if ended else len(text), False
+        for match in _BASE64.finditer(text, position, stop):
+            if match.start() - position > _KEY_GAP * (1 if begun else 3):
+                break
+            if not match[1]:
+                continue
+            is_full = len(match[1]) >= 40 and len(set(match[1])) > 12
+            if is_full or (begun and ended and stop - match.end() < _KEY_GAP):
+                yield Secret(*match.span(1), PRIVATE_KEY, certain=True)
+                position, begun = match.end(), True
+                ended &= is_full  # only the last line is short, and no more than that may be hidden from review
