@@ -9,24 +9,35 @@ from app.source.git.clone import Clone
 from app.source.git.local import Target
 from app.store.errors import Refused
 
+HOOK = "hooks/pre-push"
 MARK = "# Written by `quorum hook install`. `git push --no-verify` skips it."
 # With -P, a folder named `app` in the repository cannot stand in for Quorum's own.
 SCRIPT = f"""#!/bin/sh
 {MARK}
 exec {shlex.quote(sys.executable)} -P -c 'from app.cli import main; main()' review --pushed
 """
+OWN_FOLDER = "Run `git config core.hooksPath .git/hooks` in each clone that you want reviewed, and install it there."
 
 
 async def install() -> str:
-    path = await _own_hook()
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(SCRIPT)
-    path.chmod(0o755)
+    clone = await Clone.at(Path.cwd())
+    path = await _own_hook(clone)
+    if await _is_shared(clone, path):
+        raise Refused(
+            f"git takes this clone's hooks from {path.resolve().parent}, which other repositories can use too, so "
+            f"their code would go to the model. {OWN_FOLDER}"
+        )
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(SCRIPT)
+        path.chmod(0o755)
+    except OSError as error:
+        raise Refused(f"The hook cannot be written to {path}: {error.strerror}. Check core.hooksPath.") from None
     return f"Installed {path}. Each push is now reviewed first."
 
 
 async def uninstall() -> str:
-    if not (path := await _own_hook()).exists():
+    if not (path := await _own_hook(await Clone.at(Path.cwd()))).exists():
         return "No hook is installed."
     path.unlink()
     return f"Removed {path}."
@@ -43,6 +54,10 @@ async def pushed(base: str | None) -> list[Target]:
     if any(len(line) != 4 for line in lines):
         raise Refused("--pushed takes the lines that git gives a pre-push hook.")
     clone, heads = await Clone.at(Path.cwd()), dict[str, str]()
+    # 0.2.0 could install the hook for every repository, and nobody agreed to send their code.
+    if _is_ours(path := await clone.path(HOOK)) and await _is_shared(clone, path):
+        print(f"Quorum did not review this push, since {path} serves other repositories. {OWN_FOLDER}", file=sys.stderr)
+        return []
     for ref, sha, _, _ in lines:
         if sha.strip("0"):  # zeros stand for a deletion
             # By its name while that is still at the commit, so that the branch's findings and dismissals hold.
@@ -51,8 +66,24 @@ async def pushed(base: str | None) -> list[Target]:
     return [Target(base, head, pushed=True) for head in heads.values()]
 
 
-async def _own_hook() -> Path:
-    path = await (await Clone.at(Path.cwd())).path("hooks/pre-push")
-    if path.exists() and MARK.encode() not in path.read_bytes():
+async def _own_hook(clone: Clone) -> Path:
+    path = await clone.path(HOOK)
+    if path.exists() and not _is_ours(path):
         raise Refused(f"{path} is another program's hook. Have it pass its input to `quorum review --pushed`.")
     return path
+
+
+def _is_ours(hook: Path) -> bool:
+    return hook.is_file() and MARK.encode() in hook.read_bytes()
+
+
+async def _is_shared(clone: Clone, hook: Path) -> bool:
+    """Whether other repositories can run this hook. A home folder can be a clone, and hold everyone's hooks."""
+    if hook.resolve().is_relative_to((clone.root / await clone.git("rev-parse", "--git-common-dir")).resolve()):
+        return False
+    listed = await clone.git("config", "--show-scope", "--type=path", "--get-all", "core.hooksPath", optional=True)
+    settings = [line.split("\t", 1) for line in listed.splitlines()]
+    for_everyone = (Path(folder) for scope, folder in settings if scope not in ("local", "worktree"))
+    if any(folder.is_absolute() and folder.resolve() == hook.parent.resolve() for folder in for_everyone):
+        return True
+    return not hook.resolve().is_relative_to(clone.root.resolve())

@@ -3,7 +3,9 @@
 import json
 from types import SimpleNamespace
 
-from app.local import reviewing, sarif, terminal
+import pytest
+
+from app.local import hook, reviewing, sarif, terminal
 from app.local.desk import access_to
 from app.local.options import Options
 from app.source.git.local import Target
@@ -54,6 +56,32 @@ async def test_another_programs_hook_is_left_alone(work):
     for verb in "install", "uninstall":
         status, _, error = await quorum(work, "hook", verb)
         assert (status, hook.read_text()) == (2, "make test\n") and "another program's hook" in error
+
+
+@pytest.mark.parametrize("inside_the_clone", [False, True])
+async def test_no_hook_is_installed_where_other_repositories_would_run_it(unstarted, work, tmp_path, inside_the_clone):
+    shared = (work.path if inside_the_clone else tmp_path) / "everyones-hooks"
+    (config := tmp_path / "gitconfig").write_text(f"[core]\nhooksPath = {shared}\n")
+    status, _, error = await quorum(work, "hook", "install", GIT_CONFIG_GLOBAL=str(config))
+    assert (status, shared.exists()) == (2, False) and "other repositories" in error
+
+    shared.mkdir()  # as 0.2.0 installed it
+    (shared / "pre-push").write_text(hook.SCRIPT)
+    (shared / "pre-push").chmod(0o755)
+    work.git("remote", "add", "origin", str(Repo(tmp_path / "origin").path))
+    work.git("reset", "--hard", work.commit(work.git("rev-parse", "HEAD"), {"ratio.py": bug()}))
+    status, _, error = await program(work.path, "git", "push", "origin", "mine", GIT_CONFIG_GLOBAL=str(config))
+    assert (status, unstarted.seats) == (0, []) and "did not review this push" in error
+
+    work.git("config", "core.hooksPath", ".git/hooks")
+    assert (await quorum(work, "hook", "install", GIT_CONFIG_GLOBAL=str(config)))[0] == 0
+
+
+async def test_a_hooks_path_that_is_a_file_is_named(work):
+    (work.path / "hooks").write_text("")
+    work.git("config", "core.hooksPath", "hooks")
+    status, _, error = await quorum(work, "hook", "install")
+    assert status == 2 and "core.hooksPath" in error and "Traceback" not in error
 
 
 async def test_uncommitted_work_in_a_submodule_is_named_as_unread(boot, work):
