@@ -24,7 +24,7 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from app.engine.models import ModelAccess, ModelError, check_name, model_access
-from app.source.git import SourceError
+from app.source.git.programs import SourceError
 from app.store import layers
 from app.store.settings import Instance
 from bench.compare import cases, judge, reviewers, tables

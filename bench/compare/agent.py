@@ -16,7 +16,7 @@ from app.engine.models import ModelAccess
 from app.engine.prompt import Layers
 from app.engine.task import Clock, Prompt
 from app.engine.tools import Call, Tool, ToolError, parse
-from app.source.sandbox import Sandbox, Stopped, hand_over, writable
+from app.source.sandbox.bubblewrap import Sandbox, Stopped, hand_over, writable
 from bench.compare.results import Usage
 
 T = TypeVar("T")

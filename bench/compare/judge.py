@@ -11,7 +11,7 @@ from pydantic import BaseModel
 
 from app.engine.models import ModelAccess
 from app.engine.prompt import fence
-from app.source.sandbox import Sandbox
+from app.source.sandbox.bubblewrap import Sandbox
 from bench.compare.agent import converse
 from bench.compare.cases import Case, Failed, check_out
 from bench.compare.results import Defect, Finding, Judgement, Review

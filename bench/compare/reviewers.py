@@ -11,7 +11,7 @@ from subprocess import DEVNULL, PIPE
 from pydantic import BaseModel
 
 from app.engine.models import ModelAccess
-from app.source.sandbox import Sandbox
+from app.source.sandbox.bubblewrap import Sandbox
 from bench.compare.agent import converse
 from bench.compare.cases import Failed, check_out, git, pushes
 from bench.compare.results import Finding, Review, Usage
