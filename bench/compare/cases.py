@@ -65,7 +65,8 @@ def build(case: Case, target: Path) -> None:
             git(draft, "branch", f"push-{number}", commit)
         git(draft, "repack", "-a", "-d", "--window=0")  # copies what the branches reach, and no more
         alternates.unlink()
-        draft.rename(target)
+        if not target.exists():  # a process that runs another stage may have made the same one
+            draft.rename(target)
 
 
 def split(sizes: dict[tuple[str, str], int], count: int) -> list[list[tuple[str, str]]]:
