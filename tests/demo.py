@@ -47,7 +47,11 @@ def script(request):
         body="`charge` passes `MEMBER_PERCENT`, which is 10, as the rate. A member's 1000 cents become -9000.",
         evidence=[{"path": "shop/checkout.py", "quote": "discounted(cents, MEMBER_PERCENT)"}],
     )
-    return Reply([finding, submit("`discounted` now takes a rate, not a percentage.")])
+    changes = [
+        {"path": "shop/pricing.py:1", "text": "`discounted` takes a rate, not a percentage.", "in_description": True},
+        {"path": "shop/pricing.py:3", "text": "Prices round to the nearest cent, not up.", "in_description": False},
+    ]
+    return Reply([finding, submit("Read the new discount and its caller.", changes=changes)])
 
 
 async def main(folder):

@@ -106,7 +106,7 @@ class _CompactSchema(GenerateJsonSchema):
         """Nested models are written in place, which is shorter, and which every provider understands."""
         described = super().generate(schema, mode)
         models = {f"#/$defs/{name}": model for name, model in described.pop("$defs", {}).items()}
-        return dict(json.loads(json.dumps(described), object_hook=lambda node: models.get(node.get("$ref"), node)))
+        return dict(json.loads(json.dumps(described), object_hook=lambda node: models.get(node.get("$ref", ""), node)))
 
 
 @cache

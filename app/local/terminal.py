@@ -14,7 +14,7 @@ from rich.console import Console
 from rich.text import Text
 
 from app.review.text.safe_text import plain
-from app.review.text.wording import count
+from app.review.text.wording import count, phrase
 from app.source.git.clone import masked_output
 
 COLOURS = {"p0": "red", "p1": "yellow", "p2": "cyan", "p3": "blue"}
@@ -57,6 +57,9 @@ def say(text: str = "", style: str = "", indent: int = 0) -> None:
 
 
 def show(result: Mapping[str, Any]) -> None:
+    if result.get("changes") and (changes := phrase("changes.j2", "terminal", changes=result["changes"])):
+        say("\nWhat changes", "bold")
+        say(changes, indent=2)
     for finding in result["findings"]:
         say()
         say(f"{finding['id']} {finding['priority']} {finding['title']}", f"bold {COLOURS[finding['priority']]}")

@@ -12,6 +12,7 @@ from app.review.findings import reports, rulings
 from app.review.findings.report_form import Citation, Report
 from app.review.records import nodes
 from app.review.records.verdict import Gap
+from app.review.views.changes import Changes
 from app.review.workspace.settings import MAX_REVIEWERS, Concurrency, Level, ReviewerRequest
 from app.store.layers import AnyCase
 
@@ -178,6 +179,7 @@ class Standing(Findings):
     reason: str
     verdict: Literal["ship", "hold", "block", "incomplete"] | None = Field(None, description="Only once concluded.")
     conclusion: str | None = Field(None, description="Of the check run.")
+    changes: Changes | None = None
     fixed: list[str] = []
     missing: list[Gap] = []
     spend: Spend | None = None

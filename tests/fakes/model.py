@@ -55,8 +55,8 @@ class Reply:
     cached_tokens: int = 0
 
 
-def submit(summary="Done."):
-    return "submit_output", {"summary": summary}
+def submit(summary="Done.", **more):
+    return "submit_output", {"summary": summary, **more}
 
 
 class FakeModel:

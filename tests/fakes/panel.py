@@ -1,10 +1,14 @@
-"""A scripted panel. Reviewers report each added line that ends in `# bug p1: Title`, and the lead confirms them."""
+"""A scripted panel. Reviewers report each added line that ends in `# bug p1: Title`, and the lead confirms them.
+
+They describe each that ends in `# changes: Text`, or in `# quietly changes: Text` if the description leaves it out.
+"""
 
 import re
 
 from tests.fakes.model import Reply, submit
 
 BUG = re.compile(r"(?m)^\+(.*# bug (p\d): (.+))$")
+CHANGE = re.compile(r"# (changes|quietly changes): (.+)$")
 DOCKET = re.compile(r"(?ms)^\[(F\d+)\] (.*?)(?=^\[F\d+\] |^</data)")
 
 
@@ -34,6 +38,20 @@ def reports(request):
     return [report(path, quote, title.strip(), priority) for path, quote, priority, title in found]
 
 
+def changes(request):
+    found = []
+    for path, diff in diff_of(request).items():
+        number = 0
+        for line in diff.split("\n"):
+            if start := re.match(r"@@ (\d+)", line):
+                number = int(start[1])
+            elif line.startswith(("+", " ")):
+                if line[0] == "+" and (said := CHANGE.search(line)):
+                    found.append({"path": f"{path}:{number}", "text": said[2], "in_description": said[1] == "changes"})
+                number += 1
+    return found
+
+
 def docket(request):
     return dict(DOCKET.findall(request.text))
 
@@ -56,7 +74,7 @@ def panel(request):
     if "question from" in request.text:
         return Reply([submit("It divides by zero when the cart is empty.")])
     calls = rulings(request) if request.seat == "lead" else [] if request.seat == "architect" else reports(request)
-    return Reply([*(calls if request.turn == 0 else []), submit("Adds a ratio to the cart.")])
+    return Reply([*(calls if request.turn == 0 else []), submit("Adds a ratio to the cart.", changes=changes(request))])
 
 
 def scripted(**seats):

@@ -17,11 +17,12 @@ from tests.repos import Repo
 
 async def test_uncommitted_work_is_reviewed_beside_a_running_service_and_then_only_what_changed(story, work):
     (work.path / "ratio.py").write_text(line := bug(code=f"größe = {'1 + ' * 30}1 / 0"), "utf-8")
-    (work.path / "tax.py").write_text("RATE = 0.2\n")
+    (work.path / "tax.py").write_text("RATE = 0.2  # quietly changes: Tax is added.\n")
     status, out, progress = await quorum(work, "review", "--level", "Light", PYTHONIOENCODING="ascii")
     assert line.encode("ascii", "backslashreplace").decode() in out and " \n" not in out
     assert status == 1 and "F1 p0 Guard the division\n  ratio.py:1\n" in out
     assert "Block: Guard the division (F1, p0)" in out and "engineer proposed F1: Guard the division" in progress
+    assert "What changes\n  - Not in the description: Tax is added. (tax.py:1)\n" in out
     assert progress.startswith("Untracked, and part of the change: ratio.py, tax.py\n")
 
     (work.path / "ratio.py").write_text("ratio = 1\n")
@@ -29,6 +30,7 @@ async def test_uncommitted_work_is_reviewed_beside_a_running_service_and_then_on
     status, out, _ = await quorum(work, "review", "--level", "light", "--json")
     result = json.loads(out)
     assert (status, result["verdict"], result["findings"], result["fixed"]) == (0, "ship", [], ["F1"])
+    assert [entry["text"] for entry in result["changes"]["entries"]] == ["Tax is added."]
     assert "+RATE" not in story.model.requests[0].text and not story.repo.check_runs
 
 

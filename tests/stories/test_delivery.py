@@ -134,4 +134,4 @@ async def test_a_finding_with_a_blank_title_goes_back_to_the_model(story):
 async def test_findings_that_overflow_the_check_leave_room_for_what_was_not_read(story):
     found(story, *(report("long.py", f"line_{n} = {n}", priority="p3", body="é" * 2000) for n in range(11, 31)))
     summary = (await story.reviewed({"long.py": LONG, "logo.png": b"\x89PNG\0"})).check["output"]["summary"]
-    assert "</details>\n\n…\n### Walkthrough" in summary and "- Not read (binary): `logo.png`." in summary
+    assert "</details>\n\n…\n### What changes" in summary and "- Not read (binary): `logo.png`." in summary

@@ -216,7 +216,7 @@ async def test_a_change_that_is_taken_back_whole_needs_no_reviewer(story):
     pull = await story.reviewed({"a.py": bug()})
     await story.after(pull.push({"a.py": None}))
     assert (story.seats, pull.check["output"]["title"]) == (["lead"], "Ship: nothing differs from main")
-    assert "Walkthrough" not in pull.page
+    assert "What changes" not in pull.page
 
 
 async def test_a_finding_that_the_lead_withdraws_after_a_push_is_named_in_the_check(story):

@@ -43,7 +43,7 @@ async def test_a_bug_is_proved_from_the_code_and_blocks(story):
     )
     assert (check["name"], check["conclusion"]) == ("Quorum", "failure")
     assert check["output"]["title"] == "Block: Guard the division (F1, p0)"
-    assert "### Walkthrough\n\nAdds mean()." in check["output"]["summary"]
+    assert "### What changes\n\nAdds mean()." in check["output"]["summary"]
     assert not any(request.rejected for request in story.model.requests)
 
 

@@ -33,6 +33,7 @@ SENDERS: dict[type[BaseModel], Callable[[Sending, Any], Awaitable[None]]] = {
     posts.Restate: comments.restate,
     posts.Reply: comments.reply,
     posts.React: comments.react,
+    posts.ShowSummary: step_comments.show_summary,
     ShowComment: step_comments.show_comment,
     publishing.OpenPullRequest: publishing.open_pull_request,
 }

@@ -1,20 +1,39 @@
-"""Posts a Comment step's text, or edits the comment that an earlier run posted."""
+"""The comments that are posted once and then edited: a Comment step's text, and the summary of what changes."""
 
 from app.github.markers import mark_of, marked
 from app.github.outgoing.sending import Sending
-from app.review.records import spaces, step_comments
+from app.review.records import rounds, spaces, step_comments
+from app.review.records.posts import ShowSummary
+from app.review.records.spaces import Space
 from app.review.records.step_comments import ShowComment
+from app.review.views import overview
+from app.review.views.overview import Links
 
 
 async def show_comment(sending: Sending, post: ShowComment) -> None:
-    """It always looks first, since any earlier write may have arrived without an answer."""
     async with sending.tx() as tx:
         if await step_comments.is_outdated(tx, post):
             return
-        listing = f"/issues/{(await spaces.get(tx, post.space_id)).number}/comments"
-    slug, body = (await sending.services.github.identity()).slug, marked(post.body, post.mark)
-    posted = [comment async for comment in sending.pages(listing) if mark_of(comment, slug) == post.mark]
-    if post.body and not posted:
+        space = await spaces.get(tx, post.space_id)
+    await _show(sending, space, post.mark, post.body, may_create=bool(post.body))
+
+
+async def show_summary(sending: Sending, post: ShowSummary) -> None:
+    """A head that is still under review is left to the write that follows its verdict."""
+    async with sending.tx() as tx:
+        round = await rounds.current(tx, await spaces.get(tx, post.space_id))
+        found = await overview.load(tx, round.id) if round and round.verdict else None
+    if found and found.inventory:
+        body = overview.changes_comment(found, Links(sending.services.store.settings, found.space))
+        await _show(sending, found.space, "summary", body, may_create=bool(found.changes))
+
+
+async def _show(sending: Sending, space: Space, mark: str, text: str, *, may_create: bool) -> None:
+    """It always looks first, since any earlier write may have arrived without an answer."""
+    listing = f"/issues/{space.number}/comments"
+    slug, body = (await sending.services.github.identity()).slug, marked(text, mark)
+    posted = [comment async for comment in sending.pages(listing) if mark_of(comment, slug) == mark]
+    if may_create and not posted:
         await sending.post(listing, {"body": body})
     for comment in posted:
         if comment["body"] != body:

@@ -1,6 +1,7 @@
 """What a round found its change to consist of."""
 
 from functools import cached_property
+from typing import NamedTuple
 
 from pydantic import BaseModel
 
@@ -11,11 +12,21 @@ from app.source.linters import Alert
 class ChangedFile(BaseModel):
     path: str
     old_path: str | None = None
+    status: str = "modified"
     additions: int
     deletions: int
     exempt: str | None
     unreadable: str | None
     signal: str | None = None  # why a security reviewer should see it
+
+
+class HunkLines(NamedTuple):
+    """Where a hunk is at head. The numbers are 0 if it has no lines there."""
+
+    path: str
+    start: int  # with its context, as is `end`
+    first: int  # that is changed
+    end: int
 
 
 class Inventory(BaseModel):
@@ -24,6 +35,7 @@ class Inventory(BaseModel):
     files: list[ChangedFile]
     hunks: int
     edits: dict[str, str] = {}  # each hunk's edit, by its key
+    lines: dict[str, HunkLines] = {}  # likewise
     unread: int  # by anyone, when the round began
     alerts: list[Alert]
     new_file_faults: list[Fault] | None  # None unless the change edits the repository file

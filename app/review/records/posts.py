@@ -3,6 +3,7 @@
 from pydantic import BaseModel
 
 from app.review.records import rounds
+from app.review.records.ground import Ground
 from app.review.records.nodes import ReviewNode, Status
 from app.review.records.rounds import Round
 from app.review.records.spaces import Space
@@ -28,6 +29,10 @@ class ShowCheck(Post):
     @property
     def lane(self) -> str:
         return f"check:{self.head_sha}"  # GitHub shows a commit's newest run, so they are made in order
+
+
+class ShowSummary(Post):
+    """Makes the comment on what changes say what is true when it is delivered."""
 
 
 class Placed(BaseModel):
@@ -86,3 +91,8 @@ async def show_check(tx: Tx, space: Space, round: Round, annotate: list[ReviewNo
     check = ShowCheck(space_id=space.id, round_id=round.id, head_sha=round.head_sha, annotate=annotate or [])
     await put(tx, space, check)
     await show_shared(tx, space, round.head_sha, but=round.id)
+
+
+async def show_summary(tx: Tx, space: Space, ground: Ground | None) -> None:
+    if ground and ground.settings.summary == "comment":
+        await put(tx, space, ShowSummary(space_id=space.id))

@@ -6,7 +6,9 @@ from pydantic import BaseModel
 
 from app.engine import run_logs
 from app.engine.entries import StopReason
+from app.engine.tools import Submission
 from app.review.records.duties import Duty, digest
+from app.review.records.inventory import HunkLines
 from app.review.text.wording import to_space
 from app.store.database import Tx
 from app.store.queue.jobs import Job, enqueue
@@ -73,9 +75,13 @@ class Seat(Assignment):
         return self.detail or to_space("left_unread" if self.summary else "no_summary")
 
 
-class Summary(BaseModel):
-    text: str
-    hunks: list[str]
+class Submitted(BaseModel):
+    """What a reviewer said of the hunks that it was given."""
+
+    run_id: int
+    output: Submission
+    hunks: dict[str, HunkLines | None]  # by key, where each was then; None if it had been taken back
+    same_description: bool  # the pull request's is still the one that it read
 
 
 COLUMNS = ", ".join(Assignment.model_fields)
@@ -142,15 +148,21 @@ async def mark_cached(tx: Tx, part_id: int) -> None:
     await tx.execute("UPDATE parts SET cached = true WHERE id = $1 AND NOT cached", part_id)
 
 
-async def summaries(tx: Tx, space_id: int, round_id: int) -> list[Summary]:
-    """One reviewer's for each part, in each round up to this one, the oldest first."""
+async def submitted(tx: Tx, space_id: int, round_id: int, description: str) -> list[Submitted]:
+    """By the panel's reviewers, up to this round. The engineer's first pass comes first, and the newest round."""
     rows = await tx.fetch(
-        """SELECT DISTINCT ON (part_id) output ->> 'summary' AS text, hunks
-           FROM seats JOIN agent_run_logs ON agent_run_logs.id = run_id
+        """WITH earlier AS MATERIALIZED (
+               SELECT id AS round_id, (inventory -> 'lines')::jsonb AS lines,
+                      ground ->> 'description' IS NOT DISTINCT FROM $3 AS same_description
+               FROM rounds WHERE space_id = $1 AND id <= $2)
+           SELECT run_id, output, same_description,
+                  (SELECT coalesce(jsonb_object_agg(key, lines -> key), '{}') FROM unnest(hunks) key) AS hunks
+           FROM earlier JOIN seats USING (round_id) JOIN agent_run_logs ON agent_run_logs.id = run_id
            WHERE kind = 'reviewer' AND stop_reason = 'submitted' AND duty ->> 'reason' IS NULL
-             AND round_id IN (SELECT id FROM rounds WHERE space_id = $1 AND id <= $2)
-           ORDER BY part_id, agent = 'engineer' DESC""",
+           ORDER BY agent <> 'engineer', duty ->> 'brief' IS NOT NULL, round_id DESC,
+                    output -> 'unread' IS NOT NULL, run_id""",
         space_id,
         round_id,
+        description,
     )
-    return [Summary(**row) for row in rows if row["text"].strip()]
+    return [Submitted(**row) for row in rows]

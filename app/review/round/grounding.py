@@ -47,7 +47,7 @@ async def rules(reviews: ReviewServices, space: Space, request: Request) -> Grou
         origins=resolved.origins,
         file_faults=file.faults,
         agents=roster,
-        description=visible(f"{space.title}\n\n{space.body}", DESCRIPTION_CHARACTERS),
+        description=description(space),
         asked_level=None if space.is_local else request.level,
     )
 
@@ -80,6 +80,10 @@ async def complete(reviews: ReviewServices, space: Space, ground: Ground) -> Cha
         date=to_model("date", today=datetime.now(UTC).date()),
     )
     return change
+
+
+def description(space: Space) -> str:
+    return visible(f"{space.title}\n\n{space.body}", DESCRIPTION_CHARACTERS)
 
 
 def visible(text: str, most: int | None = None) -> str:

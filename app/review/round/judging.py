@@ -33,6 +33,7 @@ async def judge(tx: Tx, space: Space) -> None:
         round_log.ended(space, round, verdict, " ".join(gap.cause for gap in missing))
         await spaces.say(tx, space.id, to_space("concluded", round=round, verdict=verdict))
     await posts.show_check(tx, space, round, annotate)
+    await posts.show_summary(tx, space, layout.ground if layout else None)
 
 
 async def routes_at(tx: Tx, space: Space) -> list[Route]:

@@ -45,6 +45,11 @@ async def notice(
         await call_off(tx, space, last.id, to_space("superseded", space=space))
     if (before.head_sha, before.state) != (space.head_sha, space.state):
         await posts.show_shared(tx, space, before.head_sha)
+    described_anew = (before.title, before.body) != (space.title, space.body)
+    if described_anew and space.state == "open" and last and last.verdict and last.is_at(space):
+        # Both may say that the description leaves something out.
+        await posts.show_check(tx, space, last)
+        await posts.show_summary(tx, space, await rounds.ground(tx, last.id))
     if space.state != "open":
         if before.state != space.state:
             await _close(tx, space)

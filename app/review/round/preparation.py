@@ -10,7 +10,7 @@ from app.review.findings import anchors, reports, rulings
 from app.review.records import nodes, readings, rounds, spaces
 from app.review.records.duties import digest
 from app.review.records.ground import Ground
-from app.review.records.inventory import ChangedFile, Inventory
+from app.review.records.inventory import ChangedFile, HunkLines, Inventory
 from app.review.records.nodes import Place, ReviewNode
 from app.review.records.readings import StoredHunk
 from app.review.records.rounds import Round
@@ -27,6 +27,8 @@ from app.review.workspace import agents, repository_file
 from app.source import globs
 from app.source.checks import run_checks
 from app.source.diff.change import Change
+from app.source.diff.file_change import FileChange
+from app.source.diff.hunks import Hunk
 from app.source.snapshot import Snapshot
 from app.store.database import Tx
 from app.store.queue.jobs import Obsolete
@@ -157,6 +159,12 @@ def _rules(ground: Ground, path: str) -> str:
     return digest([json.dumps([settings.instructions, by_path, sorted(ground.rules_for(path).items())])])
 
 
+def _lines(file: FileChange, hunk: Hunk) -> HunkLines:
+    if file.form != "lines" or not hunk.rows:
+        return HunkLines(file.path, 0, 0, 0)
+    return HunkLines(file.path, hunk.start, min(hunk.rows[hunk.span.start].head, hunk.end), hunk.end)
+
+
 async def _inventory(ground: Ground, change: Change) -> Inventory:
     head = Snapshot(change.git_dir, change.head)
     keys = [hunk.key for hunk in change.hunks]
@@ -169,6 +177,7 @@ async def _inventory(ground: Ground, change: Change) -> Inventory:
         ),
         hunks=len(keys),
         edits={hunk.key: hunk.edit for hunk in change.hunks},
+        lines={hunk.key: _lines(file, hunk) for file in change.files for hunk in file.hunks},
         unread=0,
         alerts=await run_checks(change),
         new_file_faults=(await repository_file.read(head)).faults if repository_file.is_edited(change) else None,

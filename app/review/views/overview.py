@@ -19,12 +19,14 @@ from app.review.records.inventory import Inventory
 from app.review.records.nodes import Place, Priority, ReviewNode
 from app.review.records.posts import Placed
 from app.review.records.rounds import Round
-from app.review.records.seats import Seat, Summary
+from app.review.records.seats import Seat
 from app.review.records.spaces import Space
 from app.review.records.verdict import PASSING, Conclusion, worst
-from app.review.round import judging
+from app.review.round import grounding, judging
 from app.review.text import safe_text
 from app.review.text.wording import phrase
+from app.review.views import changes
+from app.review.views.changes import Changes, Entry
 from app.review.workspace import levels
 from app.source.sandbox.proving.set_up import Outcome
 from app.store.database import Tx
@@ -42,6 +44,10 @@ class Links:
         lines = f"L{place.start}" + (f"-L{place.end}" if place.end > place.start else "")
         plain = "?plain=1" if place.path.lower().endswith((".md", ".rst", ".csv")) else ""  # else shown with no lines
         return f"{self.repository}/blob/{place.sha}/{quote(place.path)}{plain}#{lines}"
+
+    def to_entry(self, entry: Entry, ground: Ground) -> str:
+        line, sha = entry.line or 1, ground.merge_base if entry.removed else ground.head
+        return self.to(Place(path=entry.path, start=line, end=line, sha=sha))
 
     @property
     def repository(self) -> str:
@@ -71,7 +77,7 @@ class Overview:
     nodes: list[ReviewNode]
     seats: list[Seat]
     spend: Spend
-    walkthrough: list[str]
+    changes: Changes
     scripts: list[ScriptOutcome]
     set_up_trouble: Outcome | None  # with the environment for proofs
     others: dict[int, Conclusion | None]  # of the other open pull requests at this commit, by number
@@ -144,6 +150,7 @@ class Overview:
             "conclusion": self.round.conclusion,
             "reason": self.headline,
             "head_sha": self.round.head_sha,
+            "changes": self.changes.model_dump(),
             "findings": [node.facts() for node in self.open],
             "fixed": [node.id for node in self.fixed],
             "missing": [gap.model_dump() for gap in self.round.gaps],
@@ -170,21 +177,17 @@ async def load(tx: Tx, round_id: int) -> Overview:
         nodes=await nodes.of(tx, space.id),
         seats=await seats.of(tx, round_id),
         spend=await run_logs.spend(tx, accounts=[round_id]),
-        walkthrough=_walkthrough(await seats.summaries(tx, space.id, round_id), inventory) if inventory else [],
+        changes=await changes_in(tx, space, round_id, inventory),
         scripts=_scripts(await judging.routes_at(tx, space)) if round.verdict and round.is_at(space) else [],
         set_up_trouble=await heads.trouble(tx, space.id, round.head_sha),
         others=others,
     )
 
 
-def _walkthrough(summaries: Sequence[Summary], inventory: Inventory) -> list[str]:
-    """The newest summary of each hunk that the change still has, so that together they describe all of it."""
-    chosen, undescribed = [], set(inventory.edits) or {key for each in summaries[-1:] for key in each.hunks}
-    for summary in reversed(summaries):
-        if undescribed.intersection(summary.hunks):
-            chosen.append(summary.text)
-            undescribed.difference_update(summary.hunks)
-    return list(dict.fromkeys(reversed(chosen)))
+async def changes_in(tx: Tx, space: Space, round_id: int, inventory: Inventory | None) -> Changes:
+    if inventory is None:
+        return Changes()
+    return changes.select(await seats.submitted(tx, space.id, round_id, grounding.description(space)), inventory)
 
 
 def _scripts(routes: Sequence[Route]) -> list[ScriptOutcome]:
@@ -203,6 +206,10 @@ def _scripts(routes: Sequence[Route]) -> list[ScriptOutcome]:
 
 def summary(overview: Overview, links: Links) -> str:
     return safe_text.cut(phrase("check.j2", "summary", overview=overview, links=links), MAX_BYTES)
+
+
+def changes_comment(overview: Overview, links: Links) -> str:
+    return safe_text.cut(phrase("changes.j2", "comment", overview=overview, links=links), MAX_BYTES)
 
 
 def comment(placed: Placed, links: Links) -> str:

@@ -70,6 +70,11 @@ class Shared(Declared):
         title="When to review",
         description="With `first_push` or `request`, an unread commit does not pass until someone asks for a review.",
     )
+    summary: Annotated[Literal["check", "comment"], AnyCase] = Field(
+        "check",
+        title="Summary of changes",
+        description="With `comment`, what changes is told in one comment, edited in place, as well as in the check.",
+    )
     instructions: Instructions = Field("", title="Instructions", description="What every reviewer should know.")
     language: str = Field(
         "English", min_length=1, max_length=40, title="Language", description="The language of findings and answers."

@@ -12,7 +12,7 @@ from app.review.panel import questions
 from app.review.panel.questions import Asked
 from app.review.records import nodes, rounds, spaces
 from app.review.views import activity
-from app.review.views.overview import Links
+from app.review.views.overview import Links, changes_in
 from app.review.workspace import agents
 from app.review.workspace.settings import Level, ReviewerRequest
 from app.store.database import Tx
@@ -37,7 +37,8 @@ async def review_tab(visit: Visit) -> View:
             raise HTTPException(404)
         inventory = await rounds.inventory(tx, shown.id) if shown else None
         ground = await rounds.ground(tx, shown.id) if shown and inventory else None
-    return View("pull/review.html", **case, round=shown, inventory=inventory, ground=ground)
+        changes = await changes_in(tx, case["space"], shown.id, inventory) if shown else None
+    return View("pull/review.html", **case, round=shown, inventory=inventory, ground=ground, changes=changes)
 
 
 async def space_tab(visit: Visit) -> View:
