@@ -3,27 +3,14 @@
 None retries by itself, and none is left to find a key in the environment: `models` has decided which it gets.
 """
 
-from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable
 from typing import Any
 
 import httpx2
 from pydantic_ai.models import Model
 
 from app.engine.models import Endpoint, ModelError, variable
-
-CONNECT_SECONDS = 15
-ONLY_TO_CONNECT = {"timeout": httpx2.Timeout(None, connect=CONNECT_SECONDS)}  # the whole attempt has its own limit
-NO_KEY = "none"  # given no key at all, the SDKs would send the environment's
-
-
-@dataclass(frozen=True)
-class Client:
-    model: Model
-    settings: dict[str, Any] = field(default_factory=dict)  # None takes away one of the usual ones
-    cache_key_setting: str | None = None  # for a provider that must be told which requests share a prefix
-    sign_in_errors: tuple[type[Exception], ...] = ()  # what the SDK raises when the cloud's credentials fail
-    identify: Callable[[], Awaitable[str]] | None = None  # asks which model is behind a deployment's name
+from app.engine.sdk import CONNECT_SECONDS, NO_KEY, ONLY_TO_CONNECT, Client
 
 
 def client_for(endpoint: Endpoint, http: httpx2.AsyncClient, before_send: Callable[[], None]) -> Client:

@@ -18,9 +18,9 @@ from pydantic_ai.providers.ollama import OllamaProvider
 from pydantic_ai.providers.openai import OpenAIProvider
 from pydantic_ai.providers.openai_compatible import OpenAICompatibleProvider
 
-from app.engine.clients import NO_KEY, ONLY_TO_CONNECT, Client
 from app.engine.failures import explain
 from app.engine.models import Endpoint
+from app.engine.sdk import NO_KEY, ONLY_TO_CONNECT, Client
 
 CACHE_KEY = "openai_prompt_cache_key"
 AZURE_HOSTS = (".openai.azure.com", ".cognitiveservices.azure.com", ".services.ai.azure.com")

@@ -19,12 +19,13 @@ from pydantic_ai.models import ModelRequestParameters
 from pydantic_ai.settings import ModelSettings
 from pydantic_ai.tools import ToolDefinition
 
-from app.engine.clients import NO_KEY, client_for
+from app.engine.clients import client_for
 from app.engine.entries import Entry, Finish, ToolCall, Usage
 from app.engine.extras import install_command
 from app.engine.failures import explain
 from app.engine.models import PROVIDERS, Endpoint, ModelError
 from app.engine.prompt import Layers
+from app.engine.sdk import NO_KEY
 from app.engine.task import Prompt
 from app.engine.tools import schema_of
 from app.engine.wording import storable

@@ -3,38 +3,35 @@
 import contextlib
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from app.store import audit, files
 from app.store.database import OURS, Database, Tx, lock
 from app.store.errors import Misconfigured, Refused
-from app.store.vault import Vault, new_key
-
-if TYPE_CHECKING:
-    from app.store.settings import Boot
+from app.store.settings import Boot
+from app.store.vault import Vault, key_check, new_key
 
 # By convention, a column that holds what a Vault has sealed has that word in its name.
 SEALED_COLUMNS = f"""SELECT oid::regclass::text, quote_ident(attname) FROM pg_class JOIN pg_attribute ON attrelid = oid
                      WHERE relkind = 'r' AND {OURS} AND attname LIKE '%sealed%' AND atttypid = 'text'::regtype"""
 
 
-def key_file(boot: "Boot") -> Path | None:
+def key_file(boot: Boot) -> Path | None:
     """Only a private cluster has one, and the variable comes first."""
     return None if boot.master_key or boot.database_url else boot.data_dir / "master.key"
 
 
-async def unlock(tx: Tx, boot: "Boot") -> Vault:
+async def unlock(tx: Tx, boot: Boot) -> Vault:
     """In system mode. The first key that a database meets becomes its key."""
     await lock(tx, "master key")
-    witness, file = await _witness(tx), key_file(boot)
-    if file and witness is None and not file.exists():
+    check, file = await key_check(tx), key_file(boot)
+    if file and check is None and not file.exists():
         _write(file, new_key())
-    if file and witness and _read(_draft_of(file)).opens(witness):  # a rotation was committed, and then cut short
+    if file and check and _read(_draft_of(file)).opens(check):  # a rotation was committed, and then cut short
         _promote(file)
     vault = _read(file) if file else Vault(boot.master_key.get_secret_value() if boot.master_key else None)
-    if witness is None and vault.usable:
+    if check is None and vault.usable:
         await _adopt(tx, vault)
-    elif witness and not vault.opens(witness) and (vault.usable or await holds_secrets(tx)):
+    elif check and not vault.opens(check) and (vault.usable or await holds_secrets(tx)):
         where = f"Put that key in {file}" if file else "Set QUORUM_MASTER_KEY to that key"
         fault = "The master key is not the one that" if vault.usable else "There is no master key, and one"
         raise Misconfigured(
@@ -42,14 +39,6 @@ async def unlock(tx: Tx, boot: "Boot") -> Vault:
             "If it is lost, give `quorum rotate-key` or `quorum restore` the option --forget-secrets."
         )
     return vault
-
-
-async def seal(tx: Tx, vault: Vault, secret: str) -> str:
-    """Refuses in a process that was cut off during a rotation, since no other could read what it sealed."""
-    sealed, witness = vault.seal(secret), await _witness(tx)
-    if witness and not vault.opens(witness):
-        raise Refused("The master key has been rotated. Restart Quorum with the new key.")
-    return sealed
 
 
 async def holds_secrets(tx: Tx) -> bool:
@@ -62,7 +51,7 @@ async def forget_secrets(tx: Tx) -> list[str]:
     return sorted({row["key"] for row in await tx.fetch("DELETE FROM settings WHERE sealed IS NOT NULL RETURNING key")})
 
 
-async def rotate(db: Database, boot: "Boot", given: str | None, *, forget: bool = False) -> list[str]:
+async def rotate(db: Database, boot: Boot, given: str | None, *, forget: bool = False) -> list[str]:
     """All in one transaction, and only once the new key is on disk or in the operator's hands.
 
     Gives the names of the settings that were forgotten.
@@ -72,7 +61,7 @@ async def rotate(db: Database, boot: "Boot", given: str | None, *, forget: bool 
         raise Refused("Set QUORUM_NEW_MASTER_KEY to the new key. `openssl rand -base64 32` makes one: keep a copy.")
     new = Vault(key)
     async with db.system() as tx:
-        if not file and (witness := await _witness(tx)) and new.opens(witness):
+        if not file and (check := await key_check(tx)) and new.opens(check):
             return []  # run again after a crash, with no way to know that it had got this far
         forgotten = await forget_secrets(tx) if forget else []
         if not forget:
@@ -91,11 +80,6 @@ async def _reseal(tx: Tx, old: Vault, new: Vault) -> None:
         for row, sealed in await tx.fetch(f"SELECT ctid, {column} FROM {table} WHERE {column} IS NOT NULL FOR UPDATE"):
             if old.opens(sealed):  # a web session's token is under a key of its own
                 await tx.execute(f"UPDATE {table} SET {column} = $2 WHERE ctid = $1", row, new.seal(old.unseal(sealed)))
-
-
-async def _witness(tx: Tx) -> str | None:
-    witness: str | None = await tx.fetchval("SELECT witness FROM master_key")
-    return witness
 
 
 async def _adopt(tx: Tx, vault: Vault) -> None:

@@ -9,10 +9,10 @@ from typing import Annotated, Any, Generic, TypeVar
 from pydantic import BaseModel, BeforeValidator, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict
 
-from app.store import audit, keys, redaction
+from app.store import audit, redaction
 from app.store.database import Tx, lock, notify
 from app.store.errors import Misconfigured, Overtaken, causes
-from app.store.vault import Vault
+from app.store.vault import Vault, seal_for_storage
 
 
 def _entries(value: object) -> object:
@@ -132,7 +132,9 @@ async def save(
     shown = {key: None if changes[key] is None else getattr(checked, key) for key in changes}
     for key, value in shown.items():
         if value is not None:
-            sealed = await keys.seal(tx, vault, value.get_secret_value()) if isinstance(value, SecretStr) else None
+            sealed = (
+                await seal_for_storage(tx, vault, value.get_secret_value()) if isinstance(value, SecretStr) else None
+            )
             await tx.execute(
                 "INSERT INTO settings (repository_id, key, value, sealed) VALUES ($1, $2, $3, $4)",
                 repository_id,

@@ -4,13 +4,11 @@ import hmac
 import os
 import re
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 from urllib.parse import unquote
 
 from pydantic import BaseModel, SecretStr
 
-if TYPE_CHECKING:
-    from app.store.database import Tx
+from app.store.database import Tx
 
 MARK = "[redacted]"
 SHORTEST = 8  # hiding a password such as "quorum" would garble the log, and give the password away
@@ -58,7 +56,7 @@ def redacted(text: str) -> str:
     return text
 
 
-async def load_mark_key(tx: "Tx") -> None:
+async def load_mark_key(tx: Tx) -> None:
     """In the transaction that migrates, whose lock lets only one process make the key."""
     global _mark_key
     key = await tx.fetchval("SELECT key FROM mark_key")

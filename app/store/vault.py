@@ -5,6 +5,7 @@ import os
 
 from cryptography.fernet import Fernet, InvalidToken
 
+from app.store.database import Tx
 from app.store.errors import Misconfigured, Refused
 
 
@@ -44,3 +45,17 @@ class Vault:
             raise Misconfigured(
                 "The master key is not the one that sealed this database's secrets. Set QUORUM_MASTER_KEY to that key."
             ) from None
+
+
+async def key_check(tx: Tx) -> str | None:
+    """A fixed text, encrypted under the database's master key. A key that decrypts it is the right one."""
+    sealed: str | None = await tx.fetchval("SELECT witness FROM master_key")
+    return sealed
+
+
+async def seal_for_storage(tx: Tx, vault: Vault, secret: str) -> str:
+    """Encrypts a secret. Refuses if this process missed a key rotation, since no other could decrypt the result."""
+    sealed, check = vault.seal(secret), await key_check(tx)
+    if check and not vault.opens(check):
+        raise Refused("The master key has been rotated. Restart Quorum with the new key.")
+    return sealed

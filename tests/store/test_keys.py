@@ -5,7 +5,7 @@ from app.store import keys
 from app.store.errors import Misconfigured, Refused
 from app.store.settings import Boot
 from app.store.store import open_store
-from app.store.vault import Vault, new_key
+from app.store.vault import Vault, new_key, seal_for_storage
 from app.web import sessions
 from tests.store.samples import dump
 
@@ -60,7 +60,7 @@ async def test_rotation_reseals_every_table_and_can_be_repeated(under, monkeypat
         assert store.vault.unseal(await tx.fetchval("SELECT max(sealed_token) FROM later")) == "another"
         assert (await sessions.find(store.db, "maintainer", cookie)).github_token == "theirs"
         with pytest.raises(Refused, match="has been rotated"):
-            await keys.seal(tx, Vault(old), "from a replica that was cut off")
+            await seal_for_storage(tx, Vault(old), "from a replica that was cut off")
 
 
 @pytest.mark.parametrize("moment", ["before the commit", "after the commit", "between the renames"])
