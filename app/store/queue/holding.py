@@ -1,95 +1,113 @@
-"""A worker's hold on its jobs. PgQueuer hands a job to a second worker after a late heartbeat, and tells nobody."""
+"""Lets a worker change only the jobs that it still holds.
+
+After a late heartbeat PgQueuer hands a job to a second worker without telling the first, and its own statements
+do not check who holds a job.
+"""
 
 import asyncio
 import contextlib
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Awaitable, Callable, Mapping
+from datetime import timedelta
+from typing import TypeVar
 from uuid import UUID
 
 import pgqueuer
-from pgqueuer.adapters.persistence.qb import QueryQueueBuilder
-from pgqueuer.domain.types import JobId
+from pgqueuer.domain.models import TracebackRecord
+from pgqueuer.domain.types import JOB_STATUS, JobId
 from pgqueuer.ports.driver import NotifyCallback
 
-from app.store.database import INTERRUPTIONS, Database
+from app.store.database import INTERRUPTIONS, Database, Tx
+from app.store.queue.jobs import queries
 
-# No heartbeat could be stored during an outage, so it proves no worker dead.
-EXCUSE = """UPDATE pgqueuer SET heartbeat = now()
-            WHERE id IN (SELECT id FROM pgqueuer WHERE status = 'picked' FOR UPDATE SKIP LOCKED)"""
+HELD = "id = ANY($1::bigint[]) AND queue_manager_id = $2"
+# No worker could store a heartbeat during an outage, so a late one does not show that its worker is dead.
+RENEW_ALL_HEARTBEATS = """UPDATE pgqueuer SET heartbeat = now()
+                          WHERE id IN (SELECT id FROM pgqueuer WHERE status = 'picked' FOR UPDATE SKIP LOCKED)"""
+
+T = TypeVar("T")
 
 
-class Holdings(pgqueuer.Queries):
-    """Only its present holder can finish, postpone or keep a job. Work on one that has passed on is cancelled."""
+class HeldJobQueries(pgqueuer.Queries):
+    """PgQueuer's queries, with finishing, retrying and heartbeats limited to the jobs that `holder` holds."""
 
     def __init__(self, db: Database, holder: UUID, running: Mapping[int, asyncio.Future[None]]) -> None:
-        self._own, self._running, self._driver = _OwnRows(holder=holder), running, _Driver(db)
-        super().__init__(self._driver, qbq=self._own)
+        self._holder, self._running, self._driver = holder, running, _RetryingDriver(db)
+        super().__init__(self._driver)
 
     def stop_waiting(self) -> None:
-        """For a shutdown. A job that cannot be handed back passes on when its heartbeat stops."""
-        self._driver.patient = False
+        """Stops waiting for the database, at a shutdown. Other workers take the jobs once their heartbeats stop."""
+        self._driver.waits = False
 
     async def update_heartbeat(self, job_ids: list[JobId]) -> None:
+        """Also cancels the work on any job that another worker has taken."""
         unconfirmed = {job_id: self._running[job_id] for job_id in job_ids if job_id in self._running}
-        query = self._own.only(f"{self._own.build_update_heartbeat_query()} RETURNING id")
-        held = {row["id"] for row in await self.driver.fetch(query, job_ids)}
+        query = f"UPDATE pgqueuer SET heartbeat = now() WHERE {HELD} RETURNING id"
+        held = {row["id"] for row in await self.driver.fetch(query, job_ids, self._holder)}
         for job_id in unconfirmed.keys() - held:
             unconfirmed[job_id].cancel()
 
-    async def spare_attempt(self, job: pgqueuer.Job) -> None:
-        """PgQueuer counts each return to the queue as an attempt."""
-        query = self._own.only("UPDATE pgqueuer SET attempts = $2 - 1 WHERE id = $1")
-        await self.driver.execute(query, job.id, job.attempts)
+    async def log_jobs(self, job_status: list[tuple[pgqueuer.Job, JOB_STATUS, TracebackRecord | None]]) -> None:
+        async def finish(tx: Tx, held: set[JobId]) -> None:
+            await queries(tx).log_jobs([outcome for outcome in job_status if outcome[0].id in held])
+
+        await self._with_held_locked([job.id for job, _, _ in job_status], finish)
+
+    async def retry_job(self, job: pgqueuer.Job, delay: timedelta, traceback_record: TracebackRecord | None) -> None:
+        await self._with_held_locked([job.id], lambda tx, _: queries(tx).retry_job(job, delay, traceback_record))
+
+    async def refund_attempt(self, job: pgqueuer.Job) -> None:
+        """PgQueuer counts each return to the queue as an attempt, even a mere postponement."""
+        query = f"UPDATE pgqueuer SET attempts = $3 - 1 WHERE {HELD}"
+        await self.driver.execute(query, [job.id], self._holder, job.attempts)
+
+    async def _with_held_locked(
+        self, job_ids: list[JobId], change: Callable[[Tx, set[JobId]], Awaitable[None]]
+    ) -> None:
+        """Locks those of the jobs that this worker holds, and calls `change` with their ids if there are any."""
+
+        async def transaction(tx: Tx) -> None:
+            async with tx.transaction():
+                if rows := await tx.fetch(f"SELECT id FROM pgqueuer WHERE {HELD} FOR UPDATE", job_ids, self._holder):
+                    await change(tx, {row["id"] for row in rows})
+
+        await self._driver.write(transaction)
 
 
-@dataclass(kw_only=True)
-class _OwnRows(QueryQueueBuilder):
-    holder: UUID
-
-    def only(self, query: str) -> str:
-        assert "WHERE id = " in query
-        return query.replace("WHERE id = ", f"WHERE queue_manager_id = '{self.holder}' AND id = ")
-
-    def build_log_job_query(self) -> str:
-        return self.only(super().build_log_job_query())
-
-    def build_retry_job_query(self) -> str:
-        return self.only(super().build_retry_job_query())
-
-
-class _Driver(pgqueuer.AsyncpgPoolDriver):
-    """PgQueuer's loop ends at its first connection error, so its statements wait for the database instead."""
+class _RetryingDriver(pgqueuer.AsyncpgPoolDriver):
+    """Waits for the database during an outage, since PgQueuer's loop would end at its first connection error."""
 
     def __init__(self, db: Database) -> None:
         super().__init__(None)  # type: ignore[arg-type]
-        self._db, self.patient = db, True
+        self._db, self.waits = db, True
 
-    async def _patiently(self, query: str, *args: object) -> list[Any]:
+    async def _retrying(self, work: Callable[[Tx], Awaitable[T]]) -> T:
         interrupted = False
         while True:
             try:
                 async with self._db.connection(patience=0, reserved=True) as connection:
                     if interrupted:
-                        await connection.execute(EXCUSE)
-                    return await connection.fetch(query, *args)
+                        await connection.execute(RENEW_ALL_HEARTBEATS)
+                    return await work(connection)
             except INTERRUPTIONS:
-                if interrupted and not self.patient:
+                if interrupted and not self.waits:
                     raise
             interrupted = True
             await asyncio.sleep(0.2)
 
+    async def write(self, work: Callable[[Tx], Awaitable[object]]) -> None:
+        # Raised only at a shutdown, when PgQueuer would record a job that it could not hand back as failed.
+        with contextlib.suppress(*INTERRUPTIONS):
+            await self._retrying(work)
+
     async def fetch(self, query: str, *args: object) -> list[dict[str, object]]:
-        return [dict(row) for row in await self._patiently(query, *args)]
+        return [dict(row) for row in await self._retrying(lambda connection: connection.fetch(query, *args))]
 
     async def execute(self, query: str, *args: object) -> str:
-        # Only at a shutdown, when PgQueuer would record a job that it could not hand back as failed.
-        with contextlib.suppress(*INTERRUPTIONS):
-            await self._patiently(query, *args)
+        await self.write(lambda connection: connection.fetch(query, *args))
         return ""
 
     async def notify(self, channel: str, payload: str) -> None:
-        await self._patiently("SELECT pg_notify($1, $2)", channel, payload)
+        await self.fetch("SELECT pg_notify($1, $2)", channel, payload)
 
     async def add_listener(self, channel: str, callback: NotifyCallback) -> None:
         await self._db.listen(channel, callback)

@@ -16,7 +16,7 @@ from pgqueuer.domain.types import QueueEntrypoint, QueueManagerId
 from app.store import metrics, redaction, tracing
 from app.store.database import Database
 from app.store.errors import Refused
-from app.store.queue.holding import Holdings
+from app.store.queue.holding import HeldJobQueries
 from app.store.queue.jobs import NAMESPACE, Job, Later, Obsolete, Superseded, backoff
 
 log = logging.getLogger(__name__)
@@ -55,8 +55,8 @@ class Worker:
         self._patience, self._mask = patience, mask
         self._running: dict[int, asyncio.Future[None]] = {}
         holder = uuid4()
-        self._holdings = Holdings(db, holder, self._running)
-        self._manager = _Manager(self._holdings)
+        self._queries = HeldJobQueries(db, holder, self._running)
+        self._manager = _Manager(self._queries)
         self._manager.queue_manager_id = QueueManagerId(holder)
 
     def handle(
@@ -82,7 +82,7 @@ class Worker:
                 self._manager.busy[queued.entrypoint] -= 1
             metrics.JOBS.labels(name, "done" if wait is None else "postponed").inc()
             if wait is not None:
-                await self._holdings.spare_attempt(queued)
+                await self._queries.refund_attempt(queued)
                 raise RetryRequested(timedelta(seconds=wait))
 
         async def attempt(job: J, job_id: int, number: int) -> float | None:
@@ -119,7 +119,7 @@ class Worker:
     def stop(self) -> None:
         """Hands every running job back to the queue, after which `run` returns."""
         self._manager.shutdown.set()
-        self._holdings.stop_waiting()
+        self._queries.stop_waiting()
         for task in self._running.values():
             task.cancel()
 
