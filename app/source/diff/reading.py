@@ -71,10 +71,12 @@ def _begin(file: Sides) -> Reading:
 
 
 def _lines(text: str, form: Form) -> list[Line]:
-    lines = enumerate(text.removesuffix("\n").split("\n") if text else [], 1)
+    lines = text.removesuffix("\n").split("\n") if text else []
+    if form == "lines" and max(map(len, lines), default=0) <= LONG_LINE:
+        return list(enumerate(lines, 1))
     return [
         (number, stretch)
-        for number, line in lines
+        for number, line in enumerate(lines, 1)
         if form == "lines" or line != notebooks.FILLER
         for stretch in stretches(line)
     ]

@@ -3,6 +3,7 @@
 import re
 import zlib
 from collections.abc import Iterator
+from contextlib import suppress
 
 from app.source.formats import notebooks
 from app.source.formats.exempt import SNIFF_BYTES, is_lock_file, is_media, is_source
@@ -22,6 +23,9 @@ _LABELS = {"cp874": "windows-874", "ISO-2022-JP": "utf-8"}
 
 def decoded(data: bytes) -> str:
     """A file in any encoding, as a browser would take it. NULs are left out, as a shell leaves them out."""
+    with suppress(UnicodeDecodeError):  # far quicker than detection, which gives the same answer for UTF-8
+        return data.decode("utf-8-sig").replace("\0", "")
+
     import chardetng_py
     import webencodings
 

@@ -33,7 +33,7 @@ class Hit:
 def scan(text: bytes) -> Iterator[Hit]:
     with _loading:
         screen, rules = _load()
-    for index in screen.Match(text) or ():
+    for index in screen.Match(text, potential=True) or ():  # confirming them here would run each rule twice
         kind, is_sure = rules[index]
         for match in screen.re(index).finditer(text):
             start, end = match.span(match.lastindex or 0)

@@ -101,7 +101,7 @@ class File:
         """In order of their first lines."""
         language = language_of(self.path) or ""
         parses = language in NODE_KINDS and len(self.text) <= _LARGEST_PARSE
-        parses = parses and len(re.findall(r"[^\w\s]", self.text)) <= _MOST_MARKS
+        parses = parses and len(re.sub(r"[\w\s]+", "", self.text)) <= _MOST_MARKS
         scopes: list[Scope] = []
         open_ends: list[int] = []
         for name, start, end, is_type in _parsed_spans(self.text, language) if parses else _indented_spans(self.lines):
