@@ -69,21 +69,25 @@ class GitHubHost:
     async def fetch_bases(self, space: Space, base_ref: str, head_sha: str) -> Bases:
         where = Where.of(space)
         try:
-            bases, _ = await asyncio.gather(
+            bases, fetched = await asyncio.gather(
                 self.bases(where, base_ref, head_sha), self.prefetch(where, [head_sha, space.base_sha])
             )
         except GitHubError as error:
             raise (error if error.transient else Refused(str(error))) from None
-        await self._fetch(where, [head_sha, *bases])
+        if not fetched.issuperset(needed := [head_sha, *bases]):
+            await self._fetch(where, needed)
         return bases
 
     async def fetch(self, space: Space, shas: list[str]) -> None:
         await self._fetch(Where.of(space), shas)
 
-    async def prefetch(self, where: Where, shas: list[str]) -> None:
-        """Fetches what will most likely be needed. If that fails, the fetch that is needed will say why."""
-        with contextlib.suppress(GitHubError):
+    async def prefetch(self, where: Where, shas: list[str]) -> set[str]:
+        """Fetches commits that will probably be needed. Returns them, or an empty set if that fails."""
+        try:
             await self._fetch(where, shas)
+        except GitHubError:
+            return set()
+        return set(shas)
 
     async def _fetch(self, where: Where, shas: list[str]) -> None:
         async def remote() -> Remote:
@@ -91,12 +95,14 @@ class GitHubHost:
             return Remote(f"{self.store.settings.github_url}/{where.slug}.git", token)
 
         @contextlib.contextmanager
-        def retried() -> Iterator[None]:
+        def as_retryable() -> Iterator[None]:
             try:
                 yield
             except SourceError as error:
                 self.github.forget(where.installation_id)  # the token may be what failed
                 raise FetchFailed(error) from None
 
-        with retried():
-            await self.cache.fetch(f"{where.installation_id}/{where.repository_id}", remote, shas, later=retried)
+        with as_retryable():
+            await self.cache.fetch(
+                f"{where.installation_id}/{where.repository_id}", remote, shas, around_download=as_retryable
+            )

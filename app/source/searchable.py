@@ -57,7 +57,7 @@ async def _make(git_dir: Path, sha: str) -> Searchable:
     command = ("grep", "-l", "-z", "-a", "-P", _NOT_UTF8, found.sha)
     listing, paths = await asyncio.gather(git(found.git_dir, *command, ok=(0, 1)), objects.names(git_dir, sha))
     odd = {decode_path(name[len(sha) + 1 :]) for name in listing.split(b"\0")[:-1]}
-    odd = {path for path in odd if not is_media(path)} | set(filter(is_notebook, paths - absent.keys()))
+    odd = {path for path in odd if not is_media(path)} | set(filter(is_notebook, set(paths) - absent.keys()))
     texts: dict[str, bytes] = {}
     async for files in objects.read_batches(git_dir, sha, odd, size_limit):
         texts |= await asyncio.to_thread(_texts, files)

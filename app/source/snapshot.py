@@ -19,6 +19,7 @@ from app.source.git.objects import (
     blobs,
     entries,
     is_plain,
+    names,
     read_batches,
     sizes,
 )
@@ -89,8 +90,7 @@ class Snapshot:
         return [path for path in paths if not glob or globs.matches(path, [glob])]
 
     async def paths(self) -> list[str]:
-        listing = await git(self.git_dir, "ls-tree", "-z", "-r", "--name-only", self.sha)
-        return decode_path(listing).split("\0")[:-1]
+        return await names(self.git_dir, self.sha)
 
     async def search(
         self,
@@ -149,8 +149,8 @@ class Snapshot:
         except ValueError as error:
             raise SourceError(f"The glob cannot be used: {error}.") from None
         paths = await self.paths()
-        names = await asyncio.to_thread(lambda: [encode_path(path) for path in paths if globs.matches(path, [glob])])
-        return [names[start : start + _PATHS_PER_SEARCH] for start in range(0, len(names), _PATHS_PER_SEARCH)]
+        chosen = await asyncio.to_thread(lambda: [encode_path(path) for path in paths if globs.matches(path, [glob])])
+        return [chosen[start : start + _PATHS_PER_SEARCH] for start in range(0, len(chosen), _PATHS_PER_SEARCH)]
 
     async def export(self, folder: Path) -> None:
         """Write the files as committed, whatever their attributes say. A link becomes a file that holds its target."""

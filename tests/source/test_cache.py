@@ -10,6 +10,7 @@ from app.source.git import cache as caches
 from app.source.git.cache import GitCache
 from app.source.git.fetching import Remote
 from app.source.git.programs import SourceError
+from app.source.git.recent import Recent
 from app.source.snapshot import Snapshot
 from tests.fakes.github import FakeGitHub
 from tests.repos import Repo
@@ -55,8 +56,6 @@ async def test_only_what_is_new_is_fetched(cache, repo, remote):
     assert packs(cache)[0].stat().st_size < 1000
     assert old not in Repo(cache.path(KEY)).git("rev-list", "--all")
     assert not any(b"the-token" in path.read_bytes() for path in cache.root.rglob("*") if path.is_file())
-    await cache.fetch(KEY, remote, [head], depth=4)
-    assert await read(cache, old) == "0"
 
 
 async def test_a_burst_is_fetched_together_and_a_lost_commit_fails_only_its_own(cache, repo, remote):
@@ -238,3 +237,22 @@ async def test_names_cannot_be_options_or_leave_the_cache(cache, remote):
         await cache.fetch(KEY, remote, ["--upload-pack=true"])
     with pytest.raises(ValueError, match="not a cache key"):
         cache.path("../elsewhere")
+
+
+async def test_a_small_file_is_read_again_without_git_but_not_in_another_repository(cache, repo, remote, monkeypatch):
+    head = repo.commit(None, {"a": "1"})
+    await cache.fetch(KEY, remote, [head])
+    assert await read(cache, head) == "1"
+    monkeypatch.setenv("PATH", "")
+    assert await read(cache, head) == "1"
+    with pytest.raises(SourceError, match="Could not run git"):
+        await read(cache, head, "6/7")
+
+
+def test_the_least_recently_used_values_leave_memory_first():
+    recent = Recent(35_000)
+    for key in "abc":
+        recent.put(key, bytes(10_000))
+    recent.get("a")
+    recent.put("d", bytes(10_000))
+    assert [key for key in "abcd" if recent.get(key)] == ["a", "c", "d"]

@@ -15,7 +15,7 @@ from app.source.diff.parts import size as chars_of
 from app.source.diff.reading import Sides
 from app.source.formats.exempt import SNIFF_BYTES, Guess, Rules, is_lock_file, is_source, load_rules
 from app.source.formats.text import is_binary, is_condensed, size_limit
-from app.source.git.objects import SUBMODULE, SYMLINK, blob_of, blob_pairs, names, sizes, start_of
+from app.source.git.objects import SUBMODULE, SYMLINK, blob_of, blob_pairs, names, start_of
 from app.source.git.programs import SourceError, checked_sha
 
 MAX_CHANGED_LINES = 200_000
@@ -53,12 +53,10 @@ async def load_change(
     git_dir: Path, base: str, head: str, rules_from: str | None = None, ignore: Sequence[str] = ()
 ) -> Change:
     """The change from the merge base `base` to `head`. `rules_from` is the base branch's tip, if that is not `base`."""
-    pairs = await compare.pairs(git_dir, checked_sha(base), checked_sha(head))
+    pairs, size = await compare.pairs(git_dir, checked_sha(base), checked_sha(head))
     tip = checked_sha(rules_from or base)
     paths = [path for pair in pairs for path in (pair.path, pair.old_path) if path]
-    rules, size = await asyncio.gather(
-        load_rules(git_dir, tip, paths, ignore), sizes(git_dir, (oid for pair in pairs for oid in pair.oids))
-    )
+    rules = await load_rules(git_dir, tip, paths, ignore)
     cases = await _cases(git_dir, tip, pairs, rules)
     files = {case.pair.path: file_change.exempted(case, case.exempt) for case in cases if case.exempt}
     wanted = []
@@ -110,7 +108,7 @@ async def _cases(git_dir: Path, tip: str, pairs: list[Pair], rules: Rules) -> li
     for case in cases:
         if case.guess and not case.exempt:
             lines[case.guess] += max(case.pair.additions + case.pair.deletions, 1)
-    known = await names(git_dir, tip) if lines else set()
+    known = set(await names(git_dir, tip, folders=True) if lines else ())
     for case in cases:
         if case.guess and not case.exempt and case.guess.home in known:
             case.is_known = True

@@ -48,7 +48,8 @@ class Pair:
         return not (self.old and self.new and self.old.oid == self.new.oid)
 
 
-async def pairs(git_dir: Path, base: str, head: str) -> list[Pair]:
+async def pairs(git_dir: Path, base: str, head: str) -> tuple[list[Pair], dict[str, int]]:
+    """The files that differ, and the size of each of their blobs."""
     command = ("diff-tree", "-r", "-z", "--ignore-submodules=none", base, head)
     # Counting first is cheap, and a small tree can name millions of files.
     listing = await git(git_dir, *command, "--raw", cut_at=MAX_FILES * 1000)
@@ -56,10 +57,11 @@ async def pairs(git_dir: Path, base: str, head: str) -> list[Pair]:
         raise SourceError(f"The change touches more than the limit of {MAX_FILES:,} files. Split it up.")
     # Counting lines needs the blobs, which this downloads.
     records = [record[1:].decode().split() for record in listing.split(b"\0")[:-1:2]]
-    await sizes(git_dir, filter(None, (blob_of(_entry(r[side], r[side + 2])) for r in records for side in (0, 1))))
+    oids = (blob_of(_entry(record[side], record[side + 2])) for record in records for side in (0, 1))
+    size = await sizes(git_dir, filter(None, oids))
     config = {"core.bigFileThreshold": str(MAX_FILE_BYTES)}
     output = await git(git_dir, *command, "--raw", "--numstat", "-M", f"-l{_RENAME_CANDIDATES}", config=config)
-    return await asyncio.to_thread(_parse_pairs, output)
+    return await asyncio.to_thread(_parse_pairs, output), size
 
 
 def _parse_pairs(output: bytes) -> list[Pair]:

@@ -18,7 +18,6 @@ from app.source.git.programs import DAMAGED, Damaged, SourceError, checked_sha, 
 from app.store.files import try_lock
 from app.store.settings import Boot
 
-LARGE_BYTES = 64 * 2**10  # a larger file is downloaded only when something needs it
 IN_USE_SECONDS = 3600  # what was asked for this recently may be under review, so it outlasts the size cap
 MOST_PACKS = 50
 _SWEEP_SECONDS = 60
@@ -30,8 +29,8 @@ class GitCache:
 
     def __init__(self, root: Path, max_bytes: int = 10 * 2**30) -> None:
         self.root, self.max_bytes = root.absolute(), max_bytes
-        self._turns: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
-        self._wanted: defaultdict[tuple[str, int], set[str]] = defaultdict(set)
+        self._locks: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._wanted: defaultdict[str, set[str]] = defaultdict(set)
         self._next_sweep, self._size = 0.0, 0
 
     def path(self, key: str) -> Path:
@@ -42,39 +41,38 @@ class GitCache:
         key: str,
         remote: Callable[[], Awaitable[Remote]],
         shas: Iterable[str],
-        depth: int = 1,
-        later: Callable[[], AbstractContextManager[None]] = nullcontext,
+        around_download: Callable[[], AbstractContextManager[None]] = nullcontext,
     ) -> None:
-        """Make the commits readable. Whoever's turn it is also fetches for all who are waiting.
+        """Make the commits readable. The caller that gets the lock also fetches for those that wait for it.
 
-        Their large files come from the same remote when they are first needed, each time within `later`.
+        Their large files are downloaded from the same remote when first needed, inside `around_download`.
         """
 
         async def download(oids: Collection[str]) -> None:
-            with later():
+            with around_download():
                 await self._fetch_blobs(key, remote, oids)
 
         git_dir, shas = self.path(key), {checked_sha(sha) for sha in shas}
         objects.downloaders[git_dir] = download
-        if not (missing := await self._missing(git_dir, shas, depth)):
+        if not (missing := await self._missing(git_dir, shas)):
             return
-        waiting = self._wanted[key, depth]
+        waiting = self._wanted[key]
         waiting |= missing
         try:
             async with self.writing(key) as lock:
-                if not _unfetched(git_dir, shas, depth):
+                if not _unfetched(git_dir, shas):
                     return
                 source, before = await remote(), _pack_bytes(git_dir)
                 batch = shas | waiting
                 waiting.clear()
                 try:
-                    await _download(git_dir, source, batch, depth, lock)
+                    await _download(git_dir, source, batch, lock)
                 except SourceError as error:
                     # Another pull request's commit may be gone, and that must not fail this one.
                     if not isinstance(error, Damaged) and batch == shas:
                         raise
                     await asyncio.to_thread(_prepare, git_dir)
-                    await _download(git_dir, source, shas, depth, lock)
+                    await _download(git_dir, source, shas, lock)
                 await _compact(git_dir, lock)
                 self._size += _pack_bytes(git_dir) - before
         finally:
@@ -94,15 +92,15 @@ class GitCache:
     async def pin(self, key: str, name: str, shas: Iterable[str]) -> None:
         """Keep those of these commits that were fetched, in place of the ones that the name kept before."""
         git_dir, folder = self.path(key), self.path(key) / _pins(name)
-        kept = {sha for sha in map(checked_sha, shas) if any(git_dir.glob(f"refs/fetched/{sha}-*"))}
+        kept = {sha for sha in map(checked_sha, shas) if (git_dir / _ref(sha)).exists()}
         held = {ref.name for ref in folder.glob("*")}
         # A link to the fetched ref appears whole or not at all, so this need not wait for a fetch to end.
-        with suppress(OSError, StopIteration):  # a pin only spares a later fetch
+        with suppress(OSError):  # a pin only spares a later fetch
             for sha in held - kept:
                 (folder / sha).unlink()
             for sha in kept - held:
                 folder.mkdir(parents=True, exist_ok=True)
-                (folder / sha).hardlink_to(next(git_dir.glob(f"refs/fetched/{sha}-*")))
+                (folder / sha).hardlink_to(git_dir / _ref(sha))
             if not kept:
                 folder.rmdir()
 
@@ -132,7 +130,10 @@ class GitCache:
 
     @asynccontextmanager
     async def writing(self, key: str) -> AsyncIterator[int]:
-        """Sole use of a sound git directory. Yields the lock's descriptor, for a child that could outlive us."""
+        """Locks the git directory, and rebuilds it if it is damaged.
+
+        Yields the lock's descriptor, for a child process that could outlive this one.
+        """
         async with self._locked(key) as lock:
             await asyncio.to_thread(_prepare, self.path(key))
             yield lock
@@ -141,7 +142,7 @@ class GitCache:
     async def _locked(self, key: str) -> AsyncIterator[int]:
         path = self._folder(key).with_suffix(".lock")
         try:
-            async with self._turns[key]:
+            async with self._locks[key]:
                 self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
                 path.parent.mkdir(parents=True, exist_ok=True)
                 with path.open("a") as file:
@@ -153,15 +154,16 @@ class GitCache:
                 raise
             raise SourceError(f"The git cache cannot be written: {error.strerror}.") from error
 
-    async def _missing(self, git_dir: Path, shas: set[str], depth: int) -> set[str]:
-        if (missing := _unfetched(git_dir, shas, depth)) or not shas:
+    async def _missing(self, git_dir: Path, shas: set[str]) -> set[str]:
+        """The commits to fetch. If all have been fetched, it checks that git can still read them."""
+        if (missing := _unfetched(git_dir, shas)) or not shas:
             return missing
         try:
-            refs = _lines(_ref(sha, depth) for sha in shas)
+            refs = "".join(f"{_ref(sha)}\n" for sha in shas).encode()
             await git(
                 git_dir, "rev-list", "--objects", "--quiet", "--no-walk", "--missing=allow-any", "--stdin", stdin=refs
             )
-            for path in git_dir, *(git_dir / _ref(sha, depth) for sha in shas):
+            for path in git_dir, *(git_dir / _ref(sha) for sha in shas):
                 os.utime(path)
         except (SourceError, FileNotFoundError):
             damaged(git_dir)
@@ -177,10 +179,10 @@ class GitCache:
         return git_dir.relative_to(self.root).with_suffix("").as_posix()
 
 
-async def _download(git_dir: Path, remote: Remote, shas: set[str], depth: int, lock: int) -> None:
-    options = [f"--depth={depth}", f"--filter=blob:limit={LARGE_BYTES}"]
+async def _download(git_dir: Path, remote: Remote, shas: set[str], lock: int) -> None:
+    options = ["--depth=1", f"--filter=blob:limit={objects.LARGE_BYTES}"]
     options += [f"--negotiation-tip=refs/fetched/{ref.name}" for ref in _fetched(git_dir)[-_MOST_HAVES:]]
-    wanted = [f"+{sha}:{_ref(sha, depth)}" for sha in sorted(_unfetched(git_dir, shas, depth))]
+    wanted = [f"+{sha}:{_ref(sha)}" for sha in sorted(_unfetched(git_dir, shas))]
     await fetch(git_dir, remote, wanted, options, lock)
 
 
@@ -247,20 +249,16 @@ def _fetched(git_dir: Path) -> list[Path]:
     return sorted(git_dir.glob("refs/fetched/*"), key=lambda ref: ref.stat().st_mtime)
 
 
-def _unfetched(git_dir: Path, shas: set[str], depth: int) -> set[str]:
-    return shas if (git_dir / DAMAGED).exists() else {sha for sha in shas if not (git_dir / _ref(sha, depth)).exists()}
+def _unfetched(git_dir: Path, shas: set[str]) -> set[str]:
+    return shas if (git_dir / DAMAGED).exists() else {sha for sha in shas if not (git_dir / _ref(sha)).exists()}
 
 
-def _ref(sha: str, depth: int) -> str:
-    return f"refs/fetched/{sha}-{depth}"
+def _ref(sha: str) -> str:
+    return f"refs/fetched/{sha}-1"  # the number is the depth of its history
 
 
 def _pins(name: str) -> str:
     return f"refs/pins/{hashlib.sha256(name.encode()).hexdigest()[:16]}"
-
-
-def _lines(items: Iterable[str]) -> bytes:
-    return "".join(f"{item}\n" for item in items).encode()
 
 
 def git_cache(boot: Boot) -> GitCache:

@@ -8,16 +8,20 @@ from pathlib import Path
 from typing import TypeVar
 
 from app.source.git.programs import SourceError, damaged, decode_path, encode_path, git
+from app.source.git.recent import Recent
 
 MAX_FILE_BYTES = 4 * 2**20
+LARGE_BYTES = 64 * 2**10  # a smaller blob is fetched with its commit, and any other only when it is needed
 REGULAR, SYMLINK, SUBMODULE, FOLDER = "100644", "120000", "160000", "040000"
 _BATCH_BYTES = 16 * 2**20
 _MOST_ARGUMENTS = 200
 
 T = TypeVar("T")
 
-# For each partial repository, how to download blobs that it lacks. The cache enters it whenever it is asked to fetch.
+# For each partial repository, how to download the blobs that it lacks. `GitCache.fetch` registers it.
 downloaders: dict[Path, Callable[[Collection[str]], Awaitable[None]]] = {}
+# A review reads the same few files many times. Large blobs are not kept, since `sizes` must see that git has them.
+_small_blobs, _listings = Recent(4 * 2**20), Recent(2**20)
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,8 +39,8 @@ async def entries(git_dir: Path, sha: str, paths: Collection[str] | None = None)
     wanted = None if paths is None else set(filter(is_plain, paths))
     if wanted is not None and not wanted:
         return {}
-    scope = [encode_path(path) for path in wanted] if wanted and len(wanted) <= _MOST_ARGUMENTS else []
-    listing = await git(git_dir, "ls-tree", "-z", *([] if scope else ["-r"]), sha, "--", *scope)
+    scope = [encode_path(path) for path in sorted(wanted)] if wanted and len(wanted) <= _MOST_ARGUMENTS else []
+    listing = await _ls_tree(git_dir, *([] if scope else ["-r"]), sha, "--", *scope)
 
     def parse() -> dict[str, Entry]:
         found = {}
@@ -51,9 +55,17 @@ async def entries(git_dir: Path, sha: str, paths: Collection[str] | None = None)
     return parse() if scope else await asyncio.to_thread(parse)
 
 
-async def names(git_dir: Path, sha: str) -> set[str]:
-    """The paths of a commit's files and folders."""
-    return set(decode_path(await git(git_dir, "ls-tree", "-z", "-r", "-t", "--name-only", sha)).split("\0"))
+async def names(git_dir: Path, sha: str, *, folders: bool = False) -> list[str]:
+    """The paths of a commit's files, and optionally of its folders."""
+    listing = await _ls_tree(git_dir, "-r", *["-t"] * folders, "--name-only", sha)
+    return decode_path(listing).split("\0")[:-1]
+
+
+async def _ls_tree(git_dir: Path, *arguments: str | bytes) -> bytes:
+    if (listing := _listings.get((git_dir, arguments))) is None:
+        listing = await git(git_dir, "ls-tree", "-z", *arguments)
+        _listings.put((git_dir, arguments), listing)
+    return listing
 
 
 def is_plain(path: str) -> bool:
@@ -75,9 +87,10 @@ async def download(git_dir: Path, oids: Collection[str]) -> None:
 
 
 async def sizes(git_dir: Path, oids: Iterable[str]) -> dict[str, int]:
-    """Downloads the blobs that are not here yet, so every reader starts with this."""
+    """The size of each blob. Downloads those that are not here yet, so every reader starts with this."""
     wanted = list(dict.fromkeys(oids))
-    found = await present(git_dir, wanted)
+    found = {oid: len(data) for oid, data in _remembered(git_dir, wanted).items()}
+    found |= await present(git_dir, [oid for oid in wanted if oid not in found])
     if missing := [oid for oid in wanted if oid not in found]:
         await download(git_dir, missing)
         found |= await present(git_dir, missing)
@@ -97,15 +110,28 @@ async def present(git_dir: Path, oids: Collection[str]) -> dict[str, int]:
 async def blobs(git_dir: Path, wanted: Mapping[str, int]) -> AsyncIterator[dict[str, bytes]]:
     """The contents of blobs, given their sizes, in batches that bound the memory used."""
     for batch in _batches(wanted.items()):
-        data = await git(git_dir, "cat-file", "--buffer", "--batch", stdin="\n".join([*batch, ""]).encode())
-        contents, position = {}, 0
-        for oid in batch:
-            start = data.index(b"\n", position) + 1
-            if data[position:start].endswith(b"missing\n"):
-                raise damaged(git_dir)
-            contents[oid] = data[start : start + wanted[oid]]
-            position = start + wanted[oid] + 1
+        contents = _remembered(git_dir, batch)
+        if rest := {oid: wanted[oid] for oid in batch if oid not in contents}:
+            contents |= await _read_blobs(git_dir, rest)
         yield contents
+
+
+def _remembered(git_dir: Path, oids: Iterable[str]) -> dict[str, bytes]:
+    return {oid: data for oid in oids if (data := _small_blobs.get((git_dir, oid))) is not None}
+
+
+async def _read_blobs(git_dir: Path, wanted: Mapping[str, int]) -> dict[str, bytes]:
+    data = await git(git_dir, "cat-file", "--buffer", "--batch", stdin="\n".join([*wanted, ""]).encode())
+    contents, position = {}, 0
+    for oid, size in wanted.items():
+        start = data.index(b"\n", position) + 1
+        if data[position:start].endswith(b"missing\n"):
+            raise damaged(git_dir)
+        contents[oid] = data[start : start + size]
+        position = start + size + 1
+        if size < LARGE_BYTES:
+            _small_blobs.put((git_dir, oid), contents[oid])
+    return contents
 
 
 async def blob_pairs(
@@ -120,13 +146,13 @@ async def blob_pairs(
 
 def _batches(sized: Iterable[tuple[T, int]]) -> Iterator[list[T]]:
     batch: list[T] = []
-    room = _BATCH_BYTES
+    free = _BATCH_BYTES
     for item, size in sized:
-        if batch and size > room:
+        if batch and size > free:
             yield batch
-            batch, room = [], _BATCH_BYTES
+            batch, free = [], _BATCH_BYTES
         batch.append(item)
-        room -= size
+        free -= size
     if batch:
         yield batch
 
