@@ -149,7 +149,7 @@ async def mark_cached(tx: Tx, part_id: int) -> None:
 
 
 async def submitted(tx: Tx, space_id: int, round_id: int, description: str) -> list[Submitted]:
-    """By the panel's reviewers, up to this round. The engineer's first pass comes first, and the newest round."""
+    """By the panel's first pass, up to this round. The engineer's come first, and of those the newest round's."""
     rows = await tx.fetch(
         """WITH earlier AS MATERIALIZED (
                SELECT id AS round_id, (inventory -> 'lines')::jsonb AS lines,
@@ -159,6 +159,7 @@ async def submitted(tx: Tx, space_id: int, round_id: int, description: str) -> l
                   (SELECT coalesce(jsonb_object_agg(key, lines -> key), '{}') FROM unnest(hunks) key) AS hunks
            FROM earlier JOIN seats USING (round_id) JOIN agent_run_logs ON agent_run_logs.id = run_id
            WHERE kind = 'reviewer' AND stop_reason = 'submitted' AND duty ->> 'reason' IS NULL
+             AND duty ->> 'second_pass' IS DISTINCT FROM 'true'
            ORDER BY agent <> 'engineer', duty ->> 'brief' IS NOT NULL, round_id DESC,
                     output -> 'unread' IS NOT NULL, run_id""",
         space_id,
