@@ -21,7 +21,6 @@ from pydantic_ai.tools import ToolDefinition
 
 from app.engine.clients import client_for
 from app.engine.entries import Entry, Finish, ToolCall, Usage
-from app.engine.extras import install_command
 from app.engine.failures import explain
 from app.engine.models import PROVIDERS, Endpoint, ModelError
 from app.engine.prompt import Layers
@@ -58,7 +57,7 @@ class Wire:
         except ImportError:
             if (extra := PROVIDERS[endpoint.provider].extra) is None:
                 raise
-            raise ModelError.of("no_extra", "no_model", model=endpoint.model, command=install_command(extra)) from None
+            raise ModelError.of("no_extra", "no_model", model=endpoint.model, extra=extra) from None
 
     async def ask(
         self, prompt: Prompt, history: Sequence[Entry], seconds: float, on_token: Callable[[], None]

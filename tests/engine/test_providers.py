@@ -3,17 +3,15 @@
 import asyncio
 import json
 import sys
-import tomllib
 from contextlib import asynccontextmanager
 from dataclasses import replace
-from importlib import metadata
 from pathlib import Path
 
 import anyio.to_thread
 import httpx2
 import pytest
 
-from app.engine import extras, run_logs
+from app.engine import run_logs
 from app.engine.entries import Entry, ToolCall, ToolResult
 from app.engine.models import PROVIDERS, Endpoint, ModelAccess, ModelError
 from app.engine.task import Prompt
@@ -309,32 +307,12 @@ async def test_azure_signs_in_with_entra_id(desk, monkeypatch):
     assert (await desk.run()).status == "submitted"
 
 
-@pytest.fixture
-def installation(tmp_path, monkeypatch):
-    """What `pip` or `uv` leaves behind when it installs this project from git."""
-    project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]
-    groups = project["optional-dependencies"].items()
-    lines = [f"Requires-Dist: {each}; extra == '{extra}'\n" for extra, needed in groups for each in needed]
-    (tmp_path / "METADATA").write_text("".join(lines))
-    origin = {"url": "https://git.test/quorum", "vcs_info": {"vcs": "git", "requested_revision": "v1"}}
-    (tmp_path / "direct_url.json").write_text(json.dumps(origin))
-    monkeypatch.setattr(metadata, "distribution", lambda name: metadata.PathDistribution(tmp_path))
-    return tmp_path
-
-
 @on("bedrock")
-async def test_a_missing_extra_names_the_command_that_installs_it(desk, installation, monkeypatch):
+async def test_a_missing_extra_names_the_command_that_installs_it(desk, monkeypatch):
     monkeypatch.setitem(sys.modules, "boto3", None)
     log = await desk.run()
     assert log.stop_reason == "no_model"
-    assert f"run `{sys.executable} -m pip install 'pydantic-ai-slim[bedrock]'` and" in log.detail
-
-
-def test_a_uv_tool_is_installed_again_from_its_source_with_the_extras_that_it_has(installation, monkeypatch):
-    (installation / "uv-receipt.toml").write_text('[tool]\nrequirements = [{ name = "q", extras = ["traces"] }]')
-    monkeypatch.setattr(sys, "prefix", str(installation))
-    expected = "uv tool install 'quorum-review[google,traces] @ git+https://git.test/quorum@v1'"
-    assert extras.install_command("google") == expected
+    assert "run `pip install '.[bedrock]'`" in log.detail
 
 
 @every_wire

@@ -15,7 +15,9 @@ other_address:
   cure: give a key with that address, or name the address in {{ variable }} instead.
 no_extra:
   cause: The library for {{ model }} is not installed
-  cure: run `{{ command }}` and start Quorum again.
+  cure: >
+    install Quorum with the extra `{{ extra }}` and start it again. From a clone, run `pip install '.[{{ extra }}]'` in
+    its environment. With uv, run `uv tool install 'quorum-review[{{ extra }}] @ git+URL'`, naming your other extras too.
 sign_in:
   cause: Quorum could not sign in to the cloud of {{ model }}{{ said }}
   cure: >
