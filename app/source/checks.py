@@ -32,9 +32,8 @@ async def run_checks(change: Change) -> list[Alert]:
     for alert in sorted(dict.fromkeys(found), key=lambda alert: not alert.certain):
         in_file[alert.path] += 1
         if in_file[alert.path] <= MAX_ALERTS_IN_FILE:
-            kept.append(
-                replace(alert, title=masking.mask(alert.title)[:200], message=masking.mask(alert.message)[:500])
-            )
+            title, message = masking.mask(alert.title)[:200], masking.mask(alert.message)[:500]
+            kept.append(replace(alert, title=title, message=message))
     return sorted(kept, key=lambda alert: (alert.path, alert.line))
 
 

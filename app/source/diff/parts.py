@@ -1,6 +1,7 @@
 """Dividing a change that is too big for one careful reading."""
 
 import re
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import groupby
@@ -21,13 +22,11 @@ def split(hunks: Sequence[Hunk], max_chars: int) -> list[list[Hunk]]:
     units = [unit for _, group in groupby(ordered, lambda h: homes[h.path]) for unit in _units(list(group), max_chars)]
     weights = [size(unit) for unit in units]
     # The least capacity that needs no more parts than the limit itself does.
-    count, low, high = len(_starts(weights, max_chars)), 0, max_chars
-    while low < high:
-        middle = (low + high) // 2
-        low, high = (low, middle) if len(_starts(weights, middle)) <= count else (middle + 1, high)
-    starts = _starts(weights, high)
+    count = len(_starts(weights, max_chars))
+    capacity = bisect_left(range(max_chars), True, key=lambda each: len(_starts(weights, each)) <= count)
+    starts = _starts(weights, capacity)
     folders = [homes[unit[0].path][0] for unit in units]
-    _align(starts, weights, folders, min(max_chars, int(high * _SLACK)))
+    _align(starts, weights, folders, min(max_chars, int(capacity * _SLACK)))
     return [[hunk for unit in units[a:b] for hunk in unit] for a, b in zip(starts, [*starts[1:], None], strict=True)]
 
 

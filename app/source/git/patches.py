@@ -7,12 +7,11 @@ from collections import Counter
 from pathlib import Path
 
 from app.source.git.local import MAX_PATCH_BYTES, SIGNATURE
-from app.source.git.programs import SourceError, checked_sha, complaint, decode_path, git, run
+from app.source.git.programs import SourceError, checked_sha, complaint, decode_path, git, isolated_environment, run
 
 MOST_FILES = 3000
 # With these a small diff could stand for any amount of content.
 _EXPANDING = re.compile(rb"(?m)^(GIT binary patch|copy from )")
-_ISOLATED = {"GIT_CONFIG_NOSYSTEM": "1", "GIT_CONFIG_GLOBAL": os.devnull, "GIT_NO_LAZY_FETCH": "1", "LC_ALL": "C"}
 
 
 async def paths(git_dir: Path, diff: bytes) -> list[str]:
@@ -51,7 +50,7 @@ async def commit(git_dir: Path, parent: str, diff: bytes) -> str:
 
 async def _apply(git_dir: Path, diff: bytes, *options: str, index: str = os.devnull) -> bytes:
     """Not through `git`, which would take a "corrupt patch" for a damaged cache and have it fetched again."""
-    env = {"PATH": os.environ.get("PATH", os.defpath), **_ISOLATED, "GIT_DIR": str(git_dir), "GIT_INDEX_FILE": index}
+    env = isolated_environment(git_dir) | {"GIT_INDEX_FILE": index}
     output = await run(["git", "apply", *options], env, cwd=git_dir, stdin=diff.removesuffix(b"\n") + b"\n")
     if output.status:
         raise SourceError(f"git cannot apply it: {complaint(output)}")

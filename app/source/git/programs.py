@@ -145,12 +145,7 @@ async def git(
     keep: Sequence[int] = (),
 ) -> bytes:
     """The output of a git command. With `cut_at`, git is stopped after about that many bytes, or at `cut_at_line`."""
-    settings = {**_CONFIG, **(config or {})}
-    installed = {name: os.environ[name] for name in _INSTALLATION if name in os.environ}
-    environment = {"PATH": os.defpath, **installed, **_ISOLATION, **(env or {})}
-    environment |= {"GIT_DIR": str(git_dir), "GIT_CONFIG_COUNT": str(len(settings))}
-    for index, (key, value) in enumerate(settings.items()):
-        environment |= {f"GIT_CONFIG_KEY_{index}": key, f"GIT_CONFIG_VALUE_{index}": value}
+    environment = isolated_environment(git_dir, config) | dict(env or {})
     limit = cut_at or MAX_OUTPUT_BYTES
     output = await run(
         ["git", *args], environment, stdin=stdin, limit=limit, lines=cut_at_line, timeout=timeout, keep=keep
@@ -169,6 +164,17 @@ async def git(
             raise SourceError("A commit is not in the git cache. Trying again fetches it.")
         raise SourceError("Git could not read the code.", complaint(output).replace(str(git_dir), "the cache"))
     return output.data
+
+
+def isolated_environment(git_dir: Path, config: Mapping[str, str] | None = None) -> dict[str, str]:
+    """The variables under which git works on `git_dir`, and ignores the machine's and the user's configuration."""
+    settings = {**_CONFIG, **(config or {})}
+    installed = {name: os.environ[name] for name in _INSTALLATION if name in os.environ}
+    environment = {"PATH": os.defpath, **installed, **_ISOLATION}
+    environment |= {"GIT_DIR": str(git_dir), "GIT_CONFIG_COUNT": str(len(settings))}
+    for index, (key, value) in enumerate(settings.items()):
+        environment |= {f"GIT_CONFIG_KEY_{index}": key, f"GIT_CONFIG_VALUE_{index}": value}
+    return environment
 
 
 def make_repository(git_dir: Path, borrows_from: Path | None = None) -> None:

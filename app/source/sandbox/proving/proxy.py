@@ -46,9 +46,8 @@ class Proxy:
     @property
     def options(self) -> Options:
         names = ["HTTP_PROXY", "HTTPS_PROXY", "YARN_HTTP_PROXY", "YARN_HTTPS_PROXY", "http_proxy", "https_proxy"]
-        return bubblewrap.read_only(self.folder / "socket", "/proxy") + bubblewrap.variables(
-            dict.fromkeys(names, INSIDE)
-        )
+        variables = bubblewrap.variables(dict.fromkeys(names, INSIDE))
+        return bubblewrap.read_only(self.folder / "socket", "/proxy") + variables
 
     def refused(self, log: str) -> list[str]:
         """From the log `unlisted` or `private`, each host as the operator would list it."""
