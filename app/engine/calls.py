@@ -1,4 +1,4 @@
-"""Getting one reply in spite of the provider: a bounded number of calls at once, retries, then the fallback model."""
+"""Calls a model, with a limit on concurrent calls, retries, and a fallback model."""
 
 import asyncio
 import gc
@@ -28,7 +28,9 @@ logger = logging.getLogger(__name__)
 BACKOFF = (0.5, 2.0, 5.0, 15.0, 30.0)  # seconds before each retry, unless the provider says how long
 RETRIES_BEFORE_FALLBACK = 2
 STALE_SECONDS = 3.0
-LOOKED = ContextVar[float]("looked")  # when this run last saw that nobody had stored its next reply
+LAST_CHECKED = ContextVar[float](
+    "last_checked"
+)  # when this run last checked that no other worker had stored its next reply
 
 
 class Providers:
@@ -37,7 +39,7 @@ class Providers:
         self._http: httpx2.AsyncClient | None = None
         self._wires: dict[Endpoint, Wire] = {}
         self._slots: dict[tuple[str, int], asyncio.Semaphore] = {}
-        self._turnstile = asyncio.Lock()
+        self._request_order = asyncio.Lock()
         self._builder = ThreadPoolExecutor(1)  # one at a time, even if a caller is cancelled
 
     async def ask(
@@ -50,9 +52,9 @@ class Providers:
         on_token: Callable[[], None],
         after_waiting: Callable[[], Awaitable[None]],
     ) -> Entry:
-        """`after_waiting` precedes each attempt that was not made at once, and raises if it is no longer wanted."""
+        """Returns the next reply. `after_waiting` runs before each delayed attempt, and may raise to cancel it."""
 
-        async def persist(name: str, backoff: Sequence[float], waited: bool) -> Entry:
+        async def with_retries(name: str, backoff: Sequence[float], waited: bool) -> Entry:
             endpoint = access.endpoint(name)
             slots = self._slots_for(endpoint, access.concurrency)
             waited = waited or slots.locked() or endpoint not in self._wires
@@ -62,9 +64,9 @@ class Providers:
             try:  # the slot is kept between attempts, so that a provider in trouble gets fewer calls
                 waits = iter(backoff)
                 while True:
-                    async with self._turnstile:  # a burst's requests are built in separate passes of the event loop
+                    async with self._request_order:  # a burst's requests are built in separate passes of the event loop
                         await asyncio.sleep(0)
-                    if waited or _since_looking() > STALE_SECONDS / 3:
+                    if waited or _since_check() > STALE_SECONDS / 3:
                         await after_waiting()
                     try:
                         with tracing.span("model call", model=name):
@@ -78,16 +80,16 @@ class Providers:
 
         first, *others = access.choices(model, history) or [tidy_name(model)]  # the settings may have changed
         if not others:
-            return await persist(first, self._backoff, waited=False)
+            return await with_retries(first, self._backoff, waited=False)
         [second] = others
         try:
-            return await persist(first, self._backoff[:RETRIES_BEFORE_FALLBACK], waited=False)
+            return await with_retries(first, self._backoff[:RETRIES_BEFORE_FALLBACK], waited=False)
         except ModelError as error:
             if error.reason in ("overflow", "budget") or clock.left <= 0:
                 raise
             logger.warning("Turning to %s. %s", second, error)
             try:
-                return await persist(second, self._backoff, waited=True)
+                return await with_retries(second, self._backoff, waited=True)
             except ModelError as other:
                 raise ModelError.of("fallback_failed", other.reason, first=error, second=other) from None
 
@@ -113,7 +115,7 @@ class Providers:
         if endpoint not in self._wires:
             import httpx2
 
-            _load(endpoint.provider, endpoint.name)
+            _preload_sdk(endpoint.provider, endpoint.name)
             from app.engine.wire import Wire
 
             async def before_request(request: httpx2.Request) -> None:
@@ -126,30 +128,31 @@ class Providers:
         return self._wires[endpoint]
 
 
-def _since_looking() -> float:
-    return time.monotonic() - LOOKED.get(float("inf"))
+def _since_check() -> float:
+    return time.monotonic() - LAST_CHECKED.get(float("inf"))
 
 
 def _refuse_if_stale() -> None:
-    """While this process was frozen, another may have bought the reply. The next attempt looks first."""
-    if _since_looking() > STALE_SECONDS:
+    """Stops a request after this process was frozen, since another worker may have stored the reply meanwhile."""
+    if _since_check() > STALE_SECONDS:
         raise ModelError.of("stalled", transient=True)
 
 
 @cache
-def _load(provider: str, name: str) -> None:
-    """What this makes lives as long as the process. Each pass of the collector over it would stall the event loop."""
+def _preload_sdk(provider: str, name: str) -> None:
+    """Imports the SDK, and freezes its objects: each garbage collection over them would stall the event loop."""
     gc.disable()
     try:
-        from app.engine.wire import rehearse
+        from app.engine.wire import warm_up
 
-        asyncio.run(rehearse(provider, name))
+        asyncio.run(warm_up(provider, name))
         gc.freeze()
     finally:
         gc.enable()
 
 
 def _counted(model: str, reply: Entry) -> Entry:
+    """Adds a reply to the metrics, and returns it."""
     metrics.MODEL_CALLS.labels(model, "ok").inc()
     if usage := reply.usage:
         tokens = {"input": usage.input_tokens, "output": usage.output_tokens, "cached": usage.cache_read_tokens}

@@ -1,6 +1,6 @@
 """How each provider's SDK is set up. An SDK is imported when it is first needed, which blocks for a second or two.
 
-None retries by itself, and none is left to find a key in the environment: `models` has decided which it gets.
+The SDKs' own retries are off, and each is given its key, so that none takes one from the environment.
 """
 
 from collections.abc import Callable

@@ -1,4 +1,4 @@
-"""The engine: takes up a run, keeps watch for Stop while its loop goes round, and answers for how it ends."""
+"""Starts and resumes agent runs, interrupts one that is stopped, and records one that crashes."""
 
 import asyncio
 import logging
@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 
 from app.engine import run_logs
-from app.engine.calls import BACKOFF, LOOKED, Providers
+from app.engine.calls import BACKOFF, LAST_CHECKED, Providers
 from app.engine.entries import Ending, Entry, ToolResult, Usage
 from app.engine.loop import AgentRun
 from app.engine.models import ModelAccess, ModelError
@@ -34,11 +34,11 @@ class Engine:
         self._db, self._access, self._providers = db, access, Providers(backoff)
 
     async def run(self, task: AgentTask) -> AgentRunLog:
-        """Starts or resumes a run and returns it ended. Cancelled, or cut off from the database, it can be resumed."""
+        """Runs an agent to its end. If this is cancelled or loses the database, a later call resumes the run."""
         started = asyncio.Event()
-        announcing = asyncio.create_task(_announce(started, task.on_first_token))
+        announcing = asyncio.create_task(_notify_start(started, task.on_first_token))
         try:
-            log = await self._take_up(task, None, 0, started.set)
+            log = await self._resume(task, None, 0, started.set)
             started.set()
             await announcing
             return log
@@ -47,7 +47,7 @@ class Engine:
             await asyncio.gather(announcing, return_exceptions=True)
 
     async def warm(self) -> None:
-        """Pays for the provider's imports now. What is wrong with the settings is for the first run to say."""
+        """Imports the provider's SDK ahead of the first run. Errors in the settings are left for that run to report."""
         if access := self._access():
             with suppress(ModelError):
                 await self._providers.connect(access.endpoint(access.model))
@@ -57,7 +57,7 @@ class Engine:
         await self._probe_turn(access, model, "", [Entry(0, "user", to_model("probe"))])
 
     async def probe_cache(self, access: ModelAccess, model: str | None = None) -> Usage:
-        """Like `probe`, over two turns that share some 8,000 tokens, which is above every provider's least to cache.
+        """Like `probe`, over two turns that share some 8,000 tokens, enough for any provider to cache.
 
         Returns the usage of the second turn: its `cache_read_tokens` are 0 if it was not read from the cache.
         """
@@ -88,7 +88,7 @@ class Engine:
     async def aclose(self) -> None:
         await self._providers.aclose()
 
-    async def _take_up(
+    async def _resume(
         self, task: AgentTask, clock: Clock | None, depth: int, on_token: Callable[[], None] = lambda: None
     ) -> AgentRunLog:
         access = self._access()
@@ -101,7 +101,7 @@ class Engine:
                 log = await run_logs.begin(tx, task.run_id, task.model or (access.model if access else None))
                 if log.status != "running":
                     return log
-                LOOKED.set(time.monotonic())
+                LAST_CHECKED.set(time.monotonic())
                 history = await run_logs.transcript(tx, log.id)
                 if access is None:
                     return await run_logs.end(tx, log.id, Ending("no_model", to_maintainer("no_model")), len(history))
@@ -111,21 +111,21 @@ class Engine:
             if log.calls:
                 on_token()
             clock = clock or Clock(task.budget.seconds, history[-1].elapsed)
-            run = AgentRun(self._db, self._providers, access, task, log, history, clock, depth, on_token, self._take_up)
-            return await first_of(_work(run), self._watch(task, stopped))
+            run = AgentRun(self._db, self._providers, access, task, log, history, clock, depth, on_token, self._resume)
+            return await first_of(_loop_or_record_crash(run), self._until_stopped(task, stopped))
 
-    async def _watch(self, task: AgentTask, stopped: Watch) -> AgentRunLog:
+    async def _until_stopped(self, task: AgentTask, stopped: Watch) -> AgentRunLog:
         """Returns once someone else has ended the run."""
         while True:
             await anext(stopped)
-            # A call in flight is not given up over a look that failed: reconnecting sets the event again.
+            # A call in flight is not cancelled because this query failed. Reconnecting sets the event again.
             with suppress(*INTERRUPTIONS):
                 async with self._db.workspace(task.workspace_id) as tx:
                     if (log := await run_logs.get(tx, task.run_id)).status != "running":
                         return log
 
 
-async def _work(run: AgentRun) -> AgentRunLog:
+async def _loop_or_record_crash(run: AgentRun) -> AgentRunLog:
     try:
         return await run.loop()
     except (Superseded, Obsolete, *INTERRUPTIONS):
@@ -136,7 +136,8 @@ async def _work(run: AgentRun) -> AgentRunLog:
         return run.log
 
 
-async def _announce(started: asyncio.Event, callback: Callable[[], Awaitable[None]] | None) -> None:
+async def _notify_start(started: asyncio.Event, callback: Callable[[], Awaitable[None]] | None) -> None:
+    """Calls `callback` at the first token, or after FIRST_TOKEN_SECONDS without one."""
     if callback:
         with suppress(TimeoutError):
             await asyncio.wait_for(started.wait(), FIRST_TOKEN_SECONDS)

@@ -1,4 +1,4 @@
-"""What a transcript is made of. A run's whole state can be read from its entries."""
+"""The entries of a transcript. A run's whole state can be read from its entries."""
 
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -36,7 +36,7 @@ class Usage:
 
 @dataclass(frozen=True)
 class Entry:
-    """A "user" entry is the assignment or a word from the engine. A "tool" entry answers the reply before it."""
+    """A "user" entry is the assignment or a note from the engine. A "tool" entry has the last reply's results."""
 
     turn: int
     role: Literal["user", "assistant", "tool"]
@@ -48,11 +48,11 @@ class Entry:
     model: str | None = None
     usage: Usage | None = None
     finish: Finish | None = None
-    native: str | None = None  # None if it is not sent back
+    native: str | None = None  # the reply in pydantic-ai's format; None if it is not sent back to the model
     # Of the engine's entries:
     mistake: Mistake | None = None  # what was wrong with the reply before
-    hurry: bool = False
-    limit: StopReason | None = None  # which limit a hurry was about
+    hurry: bool = False  # this is the warning that a limit is near
+    limit: StopReason | None = None  # which limit that is
 
 
 @dataclass(frozen=True)

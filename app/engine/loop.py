@@ -1,4 +1,4 @@
-"""The turn loop: one agent's run, from wherever its transcript stands to its end."""
+"""An agent's loop: asks the model, runs the tools that it calls, and stores each step."""
 
 import time
 from collections.abc import Awaitable, Callable
@@ -8,7 +8,7 @@ from itertools import takewhile
 from typing import Any
 
 from app.engine import run_logs, tools
-from app.engine.calls import LOOKED, Providers
+from app.engine.calls import LAST_CHECKED, Providers
 from app.engine.entries import Ending, Entry, Mistake, StopReason
 from app.engine.models import ModelAccess, ModelError
 from app.engine.prompt import fence
@@ -19,7 +19,8 @@ from app.engine.wording import storable, to_maintainer, to_model
 from app.store.database import DISCONNECTED, Database
 
 NEAR = 0.8  # the share of a budget, or of the time, at which an agent is told to submit
-PATIENCE: dict[Mistake, int] = {"malformed": 4, "chatted": 3, "cut_off": 3}  # faulty replies in a row that end a run
+# How many faulty replies in a row end a run.
+MAX_MISTAKES: dict[Mistake, int] = {"malformed": 4, "chatted": 3, "cut_off": 3}
 MAX_HELPERS = 3  # for each run
 MAX_DEPTH = 2
 
@@ -61,7 +62,7 @@ class AgentRun:
             "steps": last_steps,
             "time": self.clock.elapsed / self.clock.limit >= NEAR,
         }
-        if (limit := next(filter(near.get, near), None)) and not self._hurry:
+        if (limit := next(filter(near.get, near), None)) and not self._warning:
             return await self._store(Entry(len(self.history), "user", to_model("hurry"), hurry=True, limit=limit))
         prompt = Prompt(self.task.layers, storable(self.task.shared), self._tools())
         try:
@@ -72,13 +73,13 @@ class AgentRun:
             return await self._store(ending=Ending(error.reason, str(error)))
         with suppress(*DISCONNECTED):
             return await self._store(reply)
-        return await self._store(reply)  # it is paid for, and a new connection waits out the restart
+        return await self._store(reply)  # try once more, since the reply is paid for; this waits for the database
 
     async def _check_again(self) -> None:
-        """During a wait, another worker may have bought this reply, or other runs may have spent the budget."""
+        """Raises if, during a wait, another worker stored this reply or other runs spent the budget."""
         share, name = await self.task.budget.used()
         async with self.db.workspace(self.task.workspace_id) as tx:
-            LOOKED.set(time.monotonic())
+            LAST_CHECKED.set(time.monotonic())
             await run_logs.check_unwritten(tx, self.log.id, len(self.history))
         if share >= 1:
             raise ModelError(self._ending("budget", name=name).detail, "budget")
@@ -94,8 +95,8 @@ class AgentRun:
         accepted = [c for c, r in zip(reply.calls, results, strict=True) if c.name == SUBMIT and not r.failed]
         if accepted:
             output = tools.parse(Submission, accepted[-1]).model_dump(exclude_defaults=True)
-            if hurry := self._hurry:
-                return await self._store(entry, Ending("hurried", to_model("cut_short", limit=hurry.limit), output))
+            if warning := self._warning:
+                return await self._store(entry, Ending("hurried", to_model("cut_short", limit=warning.limit), output))
             return await self._store(entry, Ending("submitted", output=output))
         mistake: Mistake
         if reply.finish == "cut_off" or reply.finish == "malformed":
@@ -108,7 +109,7 @@ class AgentRun:
             return await self._store(entry)
         # Failed results explain themselves.
         entry = replace(entry, mistake=mistake, text="" if results and mistake == "malformed" else to_model(mistake))
-        exhausted = self._mistakes_in_a_row() + 1 >= PATIENCE[mistake]
+        exhausted = self._mistakes_in_a_row() + 1 >= MAX_MISTAKES[mistake]
         return await self._store(entry, self._ending(mistake) if exhausted else None)
 
     async def fail(self, reason: StopReason, **values: object) -> None:
@@ -118,7 +119,7 @@ class AgentRun:
         added = [replace(entry, elapsed=round(self.clock.elapsed, 3))] if entry else []
         log = self.log
         async with self.db.workspace(self.task.workspace_id) as tx:
-            LOOKED.set(time.monotonic())
+            LAST_CHECKED.set(time.monotonic())
             if added:
                 log = await run_logs.append(tx, log.id, added[0])
             if ending:
@@ -134,8 +135,8 @@ class AgentRun:
         return sum(1 for _ in takewhile(lambda entry: entry.mistake, answers))
 
     @property
-    def _hurry(self) -> Entry | None:
-        """The word to finish, if it has been given. What is submitted after it was not submitted of its own accord."""
+    def _warning(self) -> Entry | None:
+        """The warning near a limit, if one was given. A submission after it counts as cut short."""
         return next((entry for entry in self.history if entry.hurry), None)
 
     @property
@@ -155,21 +156,21 @@ class AgentRun:
         return to_model("submitted")
 
     async def _delegate(self, delegation: Delegation, call: Call) -> str:
-        """A helper has the same prefix and account, the steps and time that are left, and no tool that writes."""
+        """Runs a helper agent, with this run's prompt and budget, its remaining steps and time, and no writing tool."""
         earlier = [c for entry in self.history[: call.turn] for c in entry.calls]
         number = sum(c.name == DELEGATE for c in (*earlier, *self.history[call.turn].calls[: call.index]))
         if number >= MAX_HELPERS:
             raise ToolError(to_model("too_many_helpers", limit=MAX_HELPERS))
-        seat = f"{self.log.agent}/helper"
+        name = f"{self.log.agent}/helper"
         async with self.db.workspace(self.task.workspace_id) as tx:
-            run_id = await run_logs.create_child(tx, self.log.id, number, seat)
+            run_id = await run_logs.create_child(tx, self.log.id, number, name)
         if run_id is None:
             raise ToolError(to_maintainer("parent_ended"))
         withheld = {tool.name for tool in self.task.tools if tool.writes}
         task = replace(
             self.task,
             run_id=run_id,
-            assignment=to_model("helper", seat=seat, task=fence("question", delegation.task)),
+            assignment=to_model("helper", seat=name, task=fence("question", delegation.task)),
             allowed=self.task.allowed - withheld - ({DELEGATE} if self.depth + 1 >= MAX_DEPTH else set()),
             budget=replace(self.task.budget, steps=self.task.budget.steps - self.log.calls),
             on_first_token=None,

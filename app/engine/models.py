@@ -56,7 +56,7 @@ class ModelError(Exception):
     def of(
         cls, phrase: str, reason: StopReason = "provider", /, transient: bool = False, **values: Any
     ) -> "ModelError":
-        """With the wording that templates/failures.yml has for `phrase`."""
+        """Makes an error with the wording that templates/failures.yml has for `phrase`."""
         cause, cure = cause_and_cure(phrase, **values)
         error = cls(cause, reason, cure)
         error.transient = transient
@@ -78,7 +78,7 @@ class Endpoint:
 
     @property
     def hosted(self) -> bool:
-        """At the address that its provider runs."""
+        """Whether the address is the provider's own, and not a gateway or a local server."""
         return self.url == PROVIDERS[self.provider].url and self.provider != "ollama"
 
 
@@ -97,9 +97,9 @@ class ModelAccess:
         provider, name = _split(model)
         usual = PROVIDERS[provider]
         is_main = provider == _split(self.model)[0]
-        url, key = (_given(self.base_url), _given(self.api_key)) if is_main else (None, None)
-        environments_url = _root(variable(usual.url_variable), usual)
-        url = _root(url, usual) or environments_url or usual.url
+        url, key = (_stripped(self.base_url), _stripped(self.api_key)) if is_main else (None, None)
+        environments_url = _base_url(variable(usual.url_variable), usual)
+        url = _base_url(url, usual) or environments_url or usual.url
         if url in (usual.url, environments_url):
             key = key or next(filter(None, map(variable, usual.key_variables)), None)
         elif key is None and not usual.url:
@@ -113,7 +113,7 @@ class ModelAccess:
         return endpoint
 
     def choices(self, model: str, history: Sequence[Entry]) -> list[str]:
-        """Whom to ask for a run's next reply, in order. One that has refused the run is not asked again.
+        """The models to ask for a run's next reply, in order, without any that has refused the run.
 
         A run that has gone over to the fallback stays with it, where its cache and its reasoning now are.
         """
@@ -139,12 +139,12 @@ def _check(endpoint: Endpoint, usual: Provider) -> None:
 
 def tidy_name(name: str) -> str:
     """`provider:name` without stray spaces. The name may hold colons, as Ollama's do, and keeps its case."""
-    provider, colon, model = (_given(part) or "" for part in name.partition(":"))
+    provider, colon, model = (_stripped(part) or "" for part in name.partition(":"))
     return f"{provider.lower()}:{model}" if colon else provider
 
 
 def check_name(name: str) -> str:
-    """Returns it tidied, or raises ValueError."""
+    """Returns the tidied name, or raises ValueError."""
     try:
         return ":".join(_split(name))
     except ModelError as error:
@@ -160,18 +160,18 @@ def _split(name: str) -> tuple[str, str]:
 
 
 def default_model(environ: Mapping[str, str]) -> str | None:
-    return next((model for name, model in DEFAULT_MODELS.items() if _given(environ.get(name))), None)
+    return next((model for name, model in DEFAULT_MODELS.items() if _stripped(environ.get(name))), None)
 
 
 def variable(name: str) -> str | None:
-    return _given(os.environ.get(name))
+    return _stripped(os.environ.get(name))
 
 
-def _root(url: str | None, provider: Provider) -> str | None:
+def _base_url(url: str | None, provider: Provider) -> str | None:
     return url and re.sub(f"({provider.pasted})?/*$", "", url)
 
 
-def _given(value: str | None) -> str | None:
+def _stripped(value: str | None) -> str | None:
     return (value or "").strip(" \t\r\n\ufeff") or None
 
 

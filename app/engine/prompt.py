@@ -1,4 +1,4 @@
-"""The layers of the system prompt, and the fence around everything else."""
+"""The layers of the system prompt, and the tags that mark all other text as data."""
 
 import hashlib
 import json

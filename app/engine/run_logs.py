@@ -1,4 +1,4 @@
-"""The room's SQL: run logs and their transcripts."""
+"""Stores the logs of agent runs, and their transcripts."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
@@ -54,23 +54,23 @@ COLUMNS = ", ".join(column.name for column in fields(AgentRunLog))
 
 
 def stop_topic(workspace_id: int) -> str:
-    """Apart from `runs:ID`, so that a run at work is not woken by every reply of every other."""
+    """The topic for stops. It is separate from `runs:ID`, so that running agents are not woken by each reply."""
     return f"stops:{workspace_id}"
 
 
 async def create(tx: Tx, *, agent: str, account: int) -> int:
     query = f"INSERT INTO agent_run_logs (agent, account) VALUES ($1, $2) RETURNING {COLUMNS}"
-    return (await _change(tx, query, agent, account))[0].id
+    return (await _write_and_notify(tx, query, agent, account))[0].id
 
 
 async def create_child(tx: Tx, parent_id: int, number: int, agent: str) -> int | None:
-    """The same run each time for a parent and a number. None if the parent has ended."""
+    """Creates a helper's run, or finds the one with this parent and number. None if the parent has ended."""
     query = f"""
         INSERT INTO agent_run_logs (parent_id, parent_call, agent, account)
         SELECT id, $2, $3, account FROM agent_run_logs WHERE id = $1 AND ended_at IS NULL FOR SHARE
         ON CONFLICT (parent_id, parent_call) WHERE parent_id IS NOT NULL DO UPDATE SET agent = excluded.agent
         RETURNING {COLUMNS}"""
-    return next((child.id for child in await _change(tx, query, parent_id, number, agent)), None)
+    return next((child.id for child in await _write_and_notify(tx, query, parent_id, number, agent)), None)
 
 
 async def get(tx: Tx, run_id: int) -> AgentRunLog:
@@ -80,18 +80,18 @@ async def get(tx: Tx, run_id: int) -> AgentRunLog:
 
 
 async def begin(tx: Tx, run_id: int, model: str | None) -> AgentRunLog:
-    """A run that has ended is left as it is."""
+    """Marks the run as running, unless it has ended."""
     query = f"""
         UPDATE agent_run_logs SET status = 'running', started_at = coalesce(started_at, now()),
                                   model = coalesce(model, $2)
         WHERE id = $1 AND ended_at IS NULL RETURNING {COLUMNS}"""
-    begun = await _change(tx, query, run_id, model and storable(model))
+    begun = await _write_and_notify(tx, query, run_id, model and storable(model))
     return begun[0] if begun else await get(tx, run_id)
 
 
 async def append(tx: Tx, run_id: int, entry: Entry) -> AgentRunLog:
     """Stores an entry and charges for it, even if the run was stopped meanwhile: the reply has been paid for."""
-    # The lock comes first, so that an ending and an entry never pass each other.
+    # The lock comes first, so that this cannot interleave with `end`.
     await tx.execute("SELECT FROM agent_run_logs WHERE id = $1 FOR NO KEY UPDATE", run_id)
     stored = await tx.fetchval(
         """INSERT INTO transcript_entries (run_id, turn, entry, native) VALUES ($1, $2, $3, $4)
@@ -114,11 +114,11 @@ async def append(tx: Tx, run_id: int, entry: Entry) -> AgentRunLog:
             unpriced_tokens = unpriced_tokens + CASE WHEN $6 IS NULL THEN $3::bigint + $4::bigint ELSE 0 END
         WHERE id = $1 RETURNING {COLUMNS}"""
     counts = usage.input_tokens, usage.output_tokens, usage.cache_read_tokens, usage.cost
-    return (await _change(tx, query, run_id, entry.model, *counts))[0]
+    return (await _write_and_notify(tx, query, run_id, entry.model, *counts))[0]
 
 
 async def end(tx: Tx, run_id: int, ending: Ending, turns: int) -> AgentRunLog:
-    """Only for the worker that knows all `turns` entries of the transcript."""
+    """Ends the run. Raises Superseded if the transcript has more than `turns` entries."""
     await tx.execute("SELECT FROM agent_run_logs WHERE id = $1 FOR NO KEY UPDATE", run_id)
     await check_unwritten(tx, run_id, turns)
     ended = await _end(tx, [run_id], "failed" if ending.output is None else "submitted", ending)
@@ -132,16 +132,16 @@ async def check_unwritten(tx: Tx, run_id: int, turn: int) -> None:
 
 async def stop(tx: Tx, run_ids: Sequence[int], detail: str) -> None:
     """Ends those that are queued or running, with their sub-agents, and cancels their calls on every replica."""
-    await _interrupt(tx, await _end(tx, run_ids, "stopped", Ending("stopped", detail)))
+    await _notify_stops(tx, await _end(tx, run_ids, "stopped", Ending("stopped", detail)))
 
 
 async def fail(tx: Tx, run_id: int, detail: str) -> None:
-    """For a run whose job has given up."""
-    await _interrupt(tx, await _end(tx, [run_id], "failed", Ending("crashed", detail)))
+    """Fails a run whose job has used up its attempts."""
+    await _notify_stops(tx, await _end(tx, [run_id], "failed", Ending("crashed", detail)))
 
 
 async def spend(tx: Tx, *, accounts: Sequence[int] | None = None, since: datetime | None = None) -> Spend:
-    """`since` goes by when a run was created."""
+    """Totals the usage of runs. `since` is compared with the time at which a run was created."""
     # Separate statements, since one with optional conditions would get a generic plan that uses neither index.
     given = {"account = ANY({})": accounts, "created_at >= {}": since}
     filters = {condition: value for condition, value in given.items() if value is not None}
@@ -163,7 +163,7 @@ async def transcript(tx: Tx, run_id: int, after: int = -1) -> list[Entry]:
 
 
 async def forget_transcripts(tx: Tx, before: datetime) -> None:
-    """Of the runs that ended before then. Their logs and counts stay."""
+    """Deletes the transcripts of runs that ended before that time. Their logs and counts stay."""
     query = "DELETE FROM transcript_entries USING agent_run_logs run WHERE run.id = run_id AND run.ended_at < $1"
     await tx.execute(query, before)
 
@@ -172,19 +172,19 @@ async def _end(tx: Tx, run_ids: Sequence[int], status: Status, ending: Ending) -
     query = f"""
         UPDATE agent_run_logs SET status = $2, stop_reason = $3, detail = $4, output = $5, ended_at = now()
         WHERE id = ANY($1) AND ended_at IS NULL RETURNING {COLUMNS}"""
-    ended = await _change(tx, query, run_ids, status, ending.reason, storable(ending.detail), ending.output)
+    ended = await _write_and_notify(tx, query, run_ids, status, ending.reason, storable(ending.detail), ending.output)
     orphans = "SELECT id FROM agent_run_logs WHERE parent_id = ANY($1) AND ended_at IS NULL"
     if status != "submitted" and (children := await tx.fetch(orphans, run_ids)):
         await stop(tx, [child["id"] for child in children], to_maintainer("parent_ended"))
     return ended
 
 
-async def _interrupt(tx: Tx, logs: list[AgentRunLog]) -> None:
+async def _notify_stops(tx: Tx, logs: list[AgentRunLog]) -> None:
     for workspace_id in {log.workspace_id for log in logs}:
         await notify(tx, stop_topic(workspace_id))
 
 
-async def _change(tx: Tx, query: str, *arguments: object) -> list[AgentRunLog]:
+async def _write_and_notify(tx: Tx, query: str, *arguments: object) -> list[AgentRunLog]:
     logs = [AgentRunLog(**row) for row in await tx.fetch(query, *arguments)]
     for workspace_id in {log.workspace_id for log in logs}:
         await notify(tx, f"runs:{workspace_id}")

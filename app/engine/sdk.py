@@ -15,7 +15,7 @@ NO_KEY = "none"  # given no key at all, the SDKs would send the environment's
 @dataclass(frozen=True)
 class Client:
     model: Model
-    settings: dict[str, Any] = field(default_factory=dict)  # None takes away one of the usual ones
+    settings: dict[str, Any] = field(default_factory=dict)  # a value of None removes a default setting
     cache_key_setting: str | None = None  # for a provider that must be told which requests share a prefix
     sign_in_errors: tuple[type[Exception], ...] = ()  # what the SDK raises when the cloud's credentials fail
     identify: Callable[[], Awaitable[str]] | None = None  # asks which model is behind a deployment's name

@@ -36,7 +36,7 @@ class AgentTask:
 
 @dataclass(frozen=True)
 class Prompt:
-    """All that precedes the assignment in a request."""
+    """Everything that precedes the assignment in a request."""
 
     layers: Layers
     shared: str

@@ -95,7 +95,7 @@ class _CompactSchema(GenerateJsonSchema):
         return self.generate_inner(schema["schema"])
 
     def default_schema(self, schema: Any) -> JsonSchemaValue:
-        """A default of nothing goes without saying."""
+        """Leaves out defaults that are empty."""
         described = super().default_schema(schema)
         return {key: value for key, value in described.items() if key != "default" or value not in (None, "", [])}
 
@@ -111,7 +111,7 @@ class _CompactSchema(GenerateJsonSchema):
 
 @cache
 def schema_of(arguments: type[BaseModel]) -> dict[str, Any]:
-    """No titles and no null unions: every token of a schema is billed with every call."""
+    """The JSON schema, without titles or null unions, since each of its tokens is billed with every call."""
     return arguments.model_json_schema(schema_generator=_CompactSchema)
 
 
@@ -161,7 +161,7 @@ async def answer(reply: Entry, run_id: int, tools: Mapping[str, Tool[Any]]) -> t
         call, reading = reply.calls[index], False
         result = ToolResult(call.id, call.name, "")
         try:
-            tool = _admit(reply, index, tools)
+            tool = _tool_for(reply, index, tools)
             arguments = parse(tool.arguments, call)
             reading = not tool.writes
             text = await tool.run(arguments, Call(run_id, reply.turn, index))
@@ -182,7 +182,7 @@ async def answer(reply: Entry, run_id: int, tools: Mapping[str, Tool[Any]]) -> t
     names = dict(enumerate(call.name for call in reply.calls))
     submissions = [index for index, name in names.items() if name == SUBMIT]
     writes = [index for index, name in names.items() if name != SUBMIT and name in tools and tools[name].writes]
-    await _together(write(writes), *map(read, sorted(names.keys() - {*submissions, *writes})))
+    await _run_all(write(writes), *map(read, sorted(names.keys() - {*submissions, *writes})))
     for index in submissions:
         if reply.finish == "cut_off" or any(result.failed for result in results.values()):
             results[index] = ToolResult(reply.calls[index].id, SUBMIT, to_model("submit_refused"), failed=True)
@@ -192,7 +192,7 @@ async def answer(reply: Entry, run_id: int, tools: Mapping[str, Tool[Any]]) -> t
     return tuple(replace(results[index], text=_capped(results[index].text, limit)) for index in names), bool(mistaken)
 
 
-def _admit(reply: Entry, index: int, tools: Mapping[str, Tool[Any]]) -> Tool[Any]:
+def _tool_for(reply: Entry, index: int, tools: Mapping[str, Tool[Any]]) -> Tool[Any]:
     if reply.finish == "cut_off" and index == len(reply.calls) - 1:
         raise ToolError(to_model("call_cut_off"))
     if index >= MAX_CALLS:
@@ -202,8 +202,8 @@ def _admit(reply: Entry, index: int, tools: Mapping[str, Tool[Any]]) -> Tool[Any
     return tools[name]
 
 
-async def _together(*coroutines: Coroutine[Any, Any, None]) -> None:
-    """The first failure cancels the rest and is raised as itself, so that callers can tell what it was."""
+async def _run_all(*coroutines: Coroutine[Any, Any, None]) -> None:
+    """Runs them concurrently. The first failure cancels the rest, and is raised without an ExceptionGroup."""
     try:
         async with asyncio.TaskGroup() as group:
             for coroutine in coroutines:
@@ -213,12 +213,12 @@ async def _together(*coroutines: Coroutine[Any, Any, None]) -> None:
 
 
 def _fair_share(lengths: list[int]) -> int:
-    """The length at which to cut results. The short ones leave their room to the long ones."""
-    room = MAX_REPLY_CHARACTERS
+    """The length at which to cut results. What the short ones do not use goes to the long ones."""
+    left = MAX_REPLY_CHARACTERS
     for done, length in enumerate(sorted(lengths)):
-        if length > (share := room // (len(lengths) - done)):
+        if length > (share := left // (len(lengths) - done)):
             return min(share, MAX_RESULT_CHARACTERS)
-        room -= length
+        left -= length
     return MAX_RESULT_CHARACTERS
 
 

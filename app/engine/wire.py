@@ -76,7 +76,7 @@ class Wire:
         return self._entry(response, prompt, history)
 
     async def _identify(self) -> None:
-        """How to ask for reasoning, and the price, depend on the model behind a deployment's name."""
+        """Finds the model behind a deployment's name, which decides the price and how to ask for reasoning."""
         async with self._identifying:
             if self._client.identify:
                 self._known_as = await self._client.identify()
@@ -99,7 +99,7 @@ class Wire:
                 on_token()
                 await asyncio.sleep(0)  # events that arrive together would be handled without a pause
         response = stream.get()
-        has_ended = response.state != "incomplete" and (response.finish_reason or _own_finish(response))
+        has_ended = response.state != "incomplete" and (response.finish_reason or _provider_finish(response))
         if not has_ended and _finish(response) == "complete":
             raise exceptions.ModelConnectionError(self.endpoint.name, "the reply broke off")
         return replace(response, model_name=self._known_as or response.model_name)
@@ -138,11 +138,11 @@ class Wire:
         )
 
 
-async def rehearse(provider: str, name: str) -> None:
-    """The SDKs import modules and build validators during their first request. This one never leaves the process."""
+async def warm_up(provider: str, name: str) -> None:
+    """Makes a request to a mock, since an SDK imports modules and builds validators during its first one."""
 
-    def hold_back() -> None:
-        raise ModelError("This is a rehearsal")
+    def refuse() -> None:
+        raise ModelError("This is only a warm-up")
 
     response = {"id": "", "model": "", "output": [], "usage": {"input_tokens": 1, "output_tokens": 1}}
     events = [{"type": f"response.{state}", "response": response} for state in ("created", "completed")]
@@ -150,10 +150,10 @@ async def rehearse(provider: str, name: str) -> None:
     transport = httpx2.MockTransport(
         lambda request: httpx2.Response(200, text=stream if request.url.path.endswith("/responses") else "")
     )
-    stand_in = Endpoint(provider, name, "http://rehearsal.invalid", NO_KEY, known_as=name)
+    endpoint = Endpoint(provider, name, "http://warm-up.invalid", NO_KEY, known_as=name)
     async with httpx2.AsyncClient(transport=transport, timeout=None) as http:
         with suppress(ModelError):
-            wire = Wire(stand_in, http, hold_back)
+            wire = Wire(endpoint, http, refuse)
             await wire.ask(Prompt(Layers(), "", []), [Entry(0, "user", "Go.")], 60, lambda: None)
 
 
@@ -198,13 +198,13 @@ def _arguments(call: messages.ToolCallPart) -> str:
     return call.args if isinstance(call.args, str) else json.dumps(call.args or {}, ensure_ascii=False)
 
 
-def _own_finish(response: messages.ModelResponse) -> str | None:
-    """The provider's word for why the reply ended, which says more than pydantic-ai's."""
+def _provider_finish(response: messages.ModelResponse) -> str | None:
+    """The provider's own finish reason, which is more specific than pydantic-ai's."""
     return (response.provider_details or {}).get("finish_reason")
 
 
 def _finish(response: messages.ModelResponse) -> Finish:
-    return FINISHES.get(_own_finish(response)) or FINISHES.get(response.finish_reason, "complete")
+    return FINISHES.get(_provider_finish(response)) or FINISHES.get(response.finish_reason, "complete")
 
 
 def _usage(response: messages.ModelResponse, read: int, written: int) -> Usage:

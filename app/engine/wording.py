@@ -1,4 +1,4 @@
-"""The engine's wording, from its template files, and the rule for text that must be stored or sent."""
+"""Renders the engine's messages from its templates, and makes text safe to store and send."""
 
 from functools import cache
 from importlib.resources import files
@@ -21,7 +21,7 @@ def to_maintainer(phrase: str, /, **values: Any) -> str:
 
 
 def cause_and_cure(phrase: str, /, said: str = "", **values: object) -> tuple[str, str]:
-    """Each is one line."""
+    """A failure's cause and its remedy, as one line each."""
 
     def line(half: str) -> str:
         text = _failure(phrase, half).render(values, said=said and f" ({said})")

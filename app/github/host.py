@@ -20,7 +20,7 @@ from app.store.store import Store
 
 
 class Where(BaseModel):
-    """A repository as one installation reaches it."""
+    """A repository, and the installation through which it is reached."""
 
     installation_id: int
     repository_id: int

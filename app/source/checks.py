@@ -23,7 +23,7 @@ _FIXTURE = re.compile("fixture|testdata|invalid|broken|malformed", re.IGNORECASE
 
 
 async def run_checks(change: Change) -> list[Alert]:
-    """By path and line. No alert repeats a credential."""
+    """The alerts of all checks, sorted by path and line, with credentials masked."""
     found: list[Alert] = []
     async for batch in _batches(change):
         for alerts in await asyncio.gather(*(check(batch) for check in CHECKS)):
@@ -53,7 +53,7 @@ def _each_file(check: Callable[[Edit], Iterable[Alert]]) -> Check:
 
 
 def _credentials(edit: Edit) -> list[Alert]:
-    """The one check that is also made of exempt files."""
+    """Finds added credentials. Unlike the other checks, it also covers exempt files."""
     path, text = edit.file.path, edit.after
     if not (edit.added and (found := masking.find(text))):
         return []
@@ -84,7 +84,7 @@ def _conflicts(edit: Edit) -> Iterator[Alert]:
         return
     title, message = "Resolve the merge conflict", "A merge left its conflict markers in this file."
     # In a string, a code sample or a fixture, markers may be meant.
-    may_be_meant = parses(path, text) or (is_test(path) and not language_of(path))
+    may_be_deliberate = parses(path, text) or (is_test(path) and not language_of(path))
     opened, fenced = 0, False
     for number, line in enumerate(text.split("\n"), 1):
         fenced ^= path.lower().endswith((".md", ".mdx")) and line.lstrip().startswith(("```", "~~~"))
@@ -93,7 +93,7 @@ def _conflicts(edit: Edit) -> Iterator[Alert]:
         if marker[1][0] == "<":
             opened = number
             continue
-        certain = opened > 0 and not (may_be_meant or fenced)
+        certain = opened > 0 and not (may_be_deliberate or fenced)
         yield Alert("git", "conflict-marker", path, opened or number, number, title, message, certain)
         opened = 0
     if opened:
@@ -101,7 +101,7 @@ def _conflicts(edit: Edit) -> Iterator[Alert]:
 
 
 def _syntax(edit: Edit) -> list[Alert]:
-    """Python's is left to `_ruff`, which parses many files in one run."""
+    """Finds syntax errors, except in Python, which `_ruff` parses many files at a time."""
     if not _is_parsed(edit) or language_of(edit.file.path) == "python":
         return []
     error = error_line(edit.file.path, edit.after)
@@ -136,8 +136,8 @@ def _on_added_lines(batch: list[Edit], alerts: list[Alert]) -> list[Alert]:
 def _broken(edit: Edit, error: int) -> list[Alert]:
     """The alert for a file whose parser stops at line `error`, unless that says nothing of this change."""
     path, is_new = edit.file.path, not edit.before
-    is_news = has_own_parser(path) if is_new else parses(path, edit.before)
-    if not is_news or any(_conflicts(edit)):
+    is_caused_by_change = has_own_parser(path) if is_new else parses(path, edit.before)
+    if not is_caused_by_change or any(_conflicts(edit)):
         return []
     # A parser may notice far from the cause, so the alert sits on the nearest changed line.
     changed = [line for hunk in edit.file.hunks if hunk.rows for line in hunk.added or [hunk.rows[hunk.span[0]].head]]

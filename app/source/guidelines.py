@@ -17,7 +17,7 @@ IMPORT_DEPTH = 5
 LINK_DEPTH = 8
 EVERYWHERE = ["**"]
 
-# Each speaks for the folder that it is in, or that holds its tool's folder.
+# Each applies to the folder that it is in, or that holds its tool's folder.
 _RULE_FILE = re.compile(
     r"""(?P<folder>(?:[^/]+/)*?)(?:
         (?:REVIEW|AGENTS|CLAUDE|\.claude/CLAUDE|\.cursor/BUGBOT|\.github/copilot-instructions)\.md
@@ -35,11 +35,11 @@ _IMPORT = re.compile(r"(?<!\S)@([\w./-]*\w)")
 @dataclass(frozen=True)
 class Guideline:
     text: str
-    scope: list[str]  # globs of the files that it speaks for
+    scope: list[str]  # globs of the files that it applies to
 
 
 async def guidelines_for(tip: Snapshot, paths: Sequence[str], more: Sequence[str] = ()) -> dict[str, Guideline]:
-    """Those that speak for any of these paths, the outermost first. `more` are globs of further files."""
+    """The guidelines that apply to any of these paths, outermost first. `more` has globs of further files."""
     files = await _files(tip)
     candidates = await asyncio.to_thread(_candidates, files, paths, more)
     texts = await tip.read_many({files[name] for name in candidates})
@@ -73,7 +73,7 @@ async def _files(tip: Snapshot) -> dict[str, str]:
     short = {oid: size for oid, size in (await sizes(tip.git_dir, links.values())).items() if size <= 4096}
     targets = {oid: decode_path(data) async for batch in blobs(tip.git_dir, short) for oid, data in batch.items()}
     files = {path: path for path in tree if path not in links}
-    leads_to = {link: _beside(link, targets.get(oid, "/")) for link, oid in links.items()}
+    leads_to = {link: _relative_to(link, targets.get(oid, "/")) for link, oid in links.items()}
     for link, target in leads_to.items():
         for _ in range(LINK_DEPTH):
             target = leads_to.get(target, target)
@@ -137,9 +137,9 @@ def _values(front: str, key: str) -> list[str]:
 
 def _imports(path: str, text: str, files: Mapping[str, str]) -> Iterator[str]:
     for name in _IMPORT.findall(_CODE.sub("", text)):
-        if imported := files.get(_beside(path, name)) or files.get(name.lstrip("/")):
+        if imported := files.get(_relative_to(path, name)) or files.get(name.lstrip("/")):
             yield imported
 
 
-def _beside(path: str, relative: str) -> str:
+def _relative_to(path: str, relative: str) -> str:
     return posixpath.normpath(posixpath.join(posixpath.dirname(path), relative))

@@ -84,7 +84,7 @@ async def zizmor(files: Mapping[str, str]) -> list[Alert]:
 
 
 async def _lint(name: str, options: list[str], names: Mapping[str, str], files: Mapping[str, str]) -> list[Any]:
-    """A linter is only evidence for the panel, so its failure does not stop a review."""
+    """Runs a linter on copies of the files. Its alerts are only hints, so a failure does not stop a review."""
     if not files:
         return []
 

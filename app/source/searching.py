@@ -1,4 +1,4 @@
-"""A search for a pattern whose writer did not say whether it is a text or a regular expression."""
+"""Searches for a pattern that may be either plain text or a regular expression."""
 
 import re
 from dataclasses import dataclass
@@ -18,22 +18,22 @@ class Found:
 
 
 async def find(snapshot: Snapshot, pattern: str, glob: str | None, limit: int, regex: bool | None = None) -> Found:
-    """Tries the likelier reading first, then the other, and last the first again in any letter case."""
+    """Tries the likelier of text and regular expression, then the other, and then the first ignoring case."""
     as_text = pattern, False
     # grep's users write `a\|b` for either.
     as_regex = pattern if re.search(r"(?<!\\)\||\\\|\\\||\s\\\|", pattern) else pattern.replace("\\|", "|"), True
     if regex or (regex is None and _SELDOM_IN_CODE.search(pattern)):
-        readings = [as_regex, as_text]
+        attempts = [as_regex, as_text]
     else:
         # As a regular expression, `a || b` would match every line.
-        readings = [as_text, as_regex] if _SPECIAL.search(pattern) and "||" not in pattern else [as_text]
+        attempts = [as_text, as_regex] if _SPECIAL.search(pattern) and "||" not in pattern else [as_text]
     fault = ""
-    for (text, is_regex), ignore_case in [*((reading, False) for reading in readings), (readings[0], True)]:
+    for (text, is_regex), ignore_case in [*((attempt, False) for attempt in attempts), (attempts[0], True)]:
         try:
             if matches := await snapshot.search([text], is_regex, ignore_case=ignore_case, glob=glob, limit=limit):
                 return Found(matches, ignore_case)
         except SourceError as error:
             if isinstance(error, Damaged) or not is_regex:
                 raise
-            fault = str(error) if readings[0] == as_regex else ""
+            fault = str(error) if attempts[0] == as_regex else ""
     return Found([], regex_fault=fault)

@@ -66,7 +66,7 @@ class Snapshot:
         return texts[path]
 
     async def read_many(self, paths: Iterable[str]) -> dict[str, str]:
-        """In the order asked, without links and the files that are absent, binary or too large."""
+        """Their texts in the order asked, without links and the files that are absent, binary or too large."""
         paths, texts = list(paths), dict[str, str]()
         async for files in read_batches(self.git_dir, self.sha, paths, size_limit):
             texts |= await asyncio.to_thread(_texts, files)

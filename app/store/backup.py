@@ -19,8 +19,8 @@ from app.store.queue import tables as queue_tables
 from app.store.settings import Boot
 
 MANIFEST = "quorum.json"
-# What a service writes by merely being started.
-TRACES_OF_A_START = (
+# Tables that get rows when the service merely starts. A restore may replace these.
+WRITTEN_AT_START = (
     "schema_versions",
     "master_key",
     "mark_key",
@@ -44,14 +44,14 @@ class Manifest(BaseModel):
 
 
 async def save(db: Database, file: Path) -> Manifest:
-    """One snapshot, for which nothing has to stop. It needs no master key, and leaves the schema as it is."""
+    """Writes one snapshot while the service runs. It needs no master key, and leaves the schema as it is."""
     if file.exists():
         raise Refused(f"{file} exists already. Choose another name.")
     async with db.connection() as tx, tx.transaction(isolation="repeatable_read", readonly=True):
         await tx.execute(f"SET LOCAL quorum.system = on; {SESSION}")
         if "schema_versions" not in (columns := await _columns(tx)):
             raise Refused("This database holds nothing of Quorum's. Check QUORUM_DATABASE_URL or QUORUM_DATA_DIR.")
-        await tx.execute(f"LOCK {_listed(columns)} IN ACCESS SHARE MODE")  # a migration must wait
+        await tx.execute(f"LOCK {_quoted(columns)} IN ACCESS SHARE MODE")  # a migration must wait
         try:
             with files.whole(file) as draft, ZipFile(draft, "w", ZIP_DEFLATED, compresslevel=1) as archive:
                 rows = 0
@@ -66,13 +66,13 @@ async def save(db: Database, file: Path) -> Manifest:
 
 
 async def restore(db: Database, boot: Boot, file: Path, *, forget_secrets: bool = False) -> tuple[Manifest, list[str]]:
-    """All or nothing. Also gives the names of the settings that were forgotten."""
+    """Restores in one transaction. Returns the manifest, and the names of the secret settings that were dropped."""
     try:
         with ZipFile(file) as archive:
             manifest = Manifest.model_validate_json(archive.read(MANIFEST))
             async with db.system() as tx:
                 await tx.execute(SESSION)
-                await _make_room(tx, manifest)
+                await _prepare_empty_database(tx, manifest)
                 await _load(tx, archive, manifest)
                 await migrate.apply(tx)
                 await queue_tables.release_all(tx)
@@ -98,20 +98,18 @@ async def _manifest(tx: Tx, columns: dict[str, list[str]], rows: int) -> Manifes
     )
 
 
-async def _make_room(tx: Tx, manifest: Manifest) -> None:
-    """Leaves the schema that the backup was made with, and no rows."""
+async def _prepare_empty_database(tx: Tx, manifest: Manifest) -> None:
+    """Checks that the database has no data, and leaves it with the backup's schema and no rows."""
     cure = "Restore into a new database, or with a new QUORUM_DATA_DIR."
     for table in await _columns(tx):
-        if not table.startswith(TRACES_OF_A_START) and await tx.fetchval(
-            f"SELECT true FROM {_listed([table])} LIMIT 1"
-        ):
+        if not table.startswith(WRITTEN_AT_START) and await tx.fetchval(f"SELECT true FROM {_quoted([table])} LIMIT 1"):
             raise Refused(f"The database already holds data (in {table}), which a restore never replaces. {cure}")
     if not manifest.versions <= migrate.scripts().keys():
         raise Refused("The backup was made by a newer Quorum. Upgrade, and then restore it.")
     await migrate.apply(tx, manifest.versions)
     if await migrate.applied(tx) != manifest.versions:
         raise Refused(f"The database has a newer schema than the backup. {cure}")
-    await tx.execute(f"TRUNCATE {_listed(await _columns(tx))}")
+    await tx.execute(f"TRUNCATE {_quoted(await _columns(tx))}")
 
 
 async def _load(tx: Tx, archive: ZipFile, manifest: Manifest) -> None:
@@ -143,5 +141,5 @@ async def _columns(tx: Tx) -> dict[str, list[str]]:
     return {row["relname"]: row["array_agg"] for row in rows}
 
 
-def _listed(tables: Collection[str]) -> str:
+def _quoted(tables: Collection[str]) -> str:
     return ", ".join('"{}"'.format(table.replace('"', '""')) for table in tables)

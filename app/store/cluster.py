@@ -29,7 +29,7 @@ ENVIRONMENT = {"PATH": os.defpath, "LC_ALL": "C", "MALLOC_TRIM_THRESHOLD_": str(
 
 
 def program(name: str) -> Path:
-    """Debian and Homebrew keep the server's programs off the PATH."""
+    """Finds one of the server's programs, which Debian and Homebrew keep off the PATH."""
     on_path = [Path(found).resolve().parent] if (found := shutil.which("initdb")) else []
     patterns = ("usr/lib/postgresql/*/bin", "usr/pgsql-*/bin", "opt/homebrew/opt/postgresql*/bin")
     folders = [*on_path, *(folder for p in patterns for folder in sorted(Path("/").glob(p), reverse=True))]
@@ -53,21 +53,21 @@ class Cluster:
         self._in_use: int | None = None
 
     def start(self) -> None:
-        """Makes and starts the cluster, as far as that is still to do."""
+        """Creates the cluster if there is none, and starts it if it is not running."""
         self._make_folders()
-        with (self.data_dir / "postgres.starting").open("w") as turn:
-            fcntl.flock(turn, fcntl.LOCK_EX)
+        with (self.data_dir / "postgres.starting").open("w") as starting:
+            fcntl.flock(starting, fcntl.LOCK_EX)
             if self._in_use is None:
                 self._in_use = os.open(self.data_dir / "postgres.in-use", os.O_CREAT | os.O_RDWR, 0o600)
                 fcntl.flock(self._in_use, fcntl.LOCK_SH)
             if not self.data.exists():
                 self._initialize()
-            if not self._answers():
+            if not self._is_listening():
                 self._clear_stale_locks()
                 self._run("pg_ctl", "start", "-w", "-D", self.data, "-l", self.home / "log", "-o", self._socket_option)
 
     def release(self) -> None:
-        """The last process to leave stops the server."""
+        """Stops the server, unless another process still uses it."""
         if self._in_use is None:
             return
         with contextlib.suppress(BlockingIOError, Unavailable):
@@ -82,7 +82,7 @@ class Cluster:
 
     @property
     def _owner(self) -> pwd.struct_passwd | None:
-        """PostgreSQL refuses to run as root."""
+        """The user to run the server as if we are root, which PostgreSQL refuses."""
         if os.geteuid() != 0:
             return None
         try:
@@ -112,12 +112,12 @@ class Cluster:
             conf.write(OPTIONS)
         draft.rename(self.data)
 
-    def _answers(self) -> bool:
+    def _is_listening(self) -> bool:
         with socket.socket(socket.AF_UNIX) as probe:
             return probe.connect_ex(str(self.sockets / ".s.PGSQL.5432")) == 0
 
     def _clear_stale_locks(self) -> None:
-        """PostgreSQL believes any process with the locked id, which in a container may be a zombie or a newcomer."""
+        """Deletes a dead server's lock files. PostgreSQL would not, if another process now has the same id."""
         lock = self.data / "postmaster.pid"
         if lock.exists() and Path("/proc/self/cmdline").exists():
             command = Path("/proc", lock.read_text(errors="replace").partition("\n")[0], "cmdline")

@@ -33,7 +33,7 @@ DISCONNECTED = (
     asyncpg.InternalClientError,  # the server has said goodbye on an idle connection, and not yet closed it
     asyncpg.IdleInTransactionSessionTimeoutError,
 )
-# Not the fault of the work, which can be taken up again as it stands.
+# Errors that the work did not cause, so it can be retried unchanged.
 INTERRUPTIONS = (*DISCONNECTED, Unavailable, asyncpg.InsufficientResourcesError, asyncpg.TransactionRollbackError)
 POOL_SIZE = 4  # enough for one event loop, and each costs PostgreSQL some 13 MB
 PRIVATE_POOL_SIZE = 3  # the private cluster has no network to wait for, and its memory is this machine's
@@ -83,12 +83,12 @@ class Database:
         self.reachable = False
         self._watchers: dict[str, set[Watch]] = defaultdict(set)
         self._channels: dict[str, Callable[[str], object]] = {TOPICS: self._wake}
-        self._lines: WeakValueDictionary[int, asyncio.Semaphore] = WeakValueDictionary()
+        self._workspace_slots: WeakValueDictionary[int, asyncio.Semaphore] = WeakValueDictionary()
         self._pooled: WeakSet[Tx] = WeakSet()
-        self._speaking = asyncio.Lock()  # the listener's connection takes one statement at a time
+        self._listener_lock = asyncio.Lock()  # the listener's connection takes one statement at a time
 
     async def open(self) -> None:
-        pool = partial(asyncpg.create_pool, self.url, init=self._enrol, reset=_keep_session, timeout=5)
+        pool = partial(asyncpg.create_pool, self.url, init=self._init_connection, reset=_keep_session, timeout=5)
         self._pool = await pool(min_size=1, max_size=self._size)
         self._reserve = await pool(min_size=0, max_size=RESERVED_SIZE)
         try:
@@ -107,9 +107,12 @@ class Database:
 
     @contextlib.asynccontextmanager
     async def workspace(self, workspace_id: int) -> AsyncIterator[Tx]:
-        """A transaction that sees only this workspace's rows. Its backlog waits apart, and not ahead of others."""
+        """A transaction that sees only this workspace's rows.
+
+        Each workspace has its own queue for connections, so that a busy one does not hold up the others.
+        """
         async with (
-            self._lines.setdefault(workspace_id, asyncio.Semaphore(self._size)),
+            self._workspace_slots.setdefault(workspace_id, asyncio.Semaphore(self._size)),
             self._transaction(f"SET LOCAL quorum.workspace = {workspace_id:d}", PATIENCE_SECONDS) as tx,
         ):
             yield tx
@@ -120,7 +123,7 @@ class Database:
 
     @contextlib.asynccontextmanager
     async def connection(self, patience: float = PATIENCE_SECONDS, *, reserved: bool = False) -> AsyncIterator[Tx]:
-        """Sees no tenant's rows. Waits out a restart, so that a model's reply in hand can still be stored.
+        """A connection that sees no workspace's rows. Waits up to `patience` seconds for the database to restart.
 
         The `reserved` ones are the queue's, whose heartbeats must not wait behind work that waits for a lock.
         """
@@ -153,7 +156,7 @@ class Database:
 
     @contextlib.contextmanager
     def watch(self, *topics: str) -> Iterator[Watch]:
-        """It is set when a topic is notified, and after any gap in which that could have been missed."""
+        """An event that is set when a topic is notified, and after a reconnection, when that could have been missed."""
         changed = Watch()
         for topic in topics:
             self._watchers[topic].add(changed)
@@ -168,10 +171,10 @@ class Database:
     async def listen(self, channel: str, callback: Callable[[str], object]) -> None:
         self._channels[channel] = callback
         with contextlib.suppress(*DISCONNECTED):  # it is added again on reconnecting
-            async with self._speaking:
+            async with self._listener_lock:
                 await self._listener.add_listener(channel, self._relay)
 
-    async def _enrol(self, connection: Tx) -> None:
+    async def _init_connection(self, connection: Tx) -> None:
         self._pooled.add(connection)
         await _prepare(connection)
 
@@ -184,14 +187,15 @@ class Database:
 
     async def _connect_listener(self) -> None:
         self._listener = await asyncpg.connect(self.url, timeout=5)
-        await self._take_place()
+        await self._lock_in_use()
         for channel in list(self._channels):
             await self._listener.add_listener(channel, self._relay)
         self.reachable = True
         for topic in self._watchers:
             self._wake(topic)
 
-    async def _take_place(self) -> None:
+    async def _lock_in_use(self) -> None:
+        """Takes the lock that shows a Quorum process to be connected. With `alone`, it is exclusive."""
         statement = (
             "SET lock_timeout = '1s'; SELECT pg_advisory_lock" if self._alone else "SELECT pg_advisory_lock_shared"
         )
@@ -208,7 +212,7 @@ class Database:
                 if self._listener.is_closed():
                     await self._connect_listener()
                     log.info("The database is back")
-                async with self._speaking:
+                async with self._listener_lock:
                     await self._listener.execute("SELECT", timeout=SILENCE_SECONDS)
             except (*DISCONNECTED, asyncpg.PostgresError) as error:
                 if self.reachable:
@@ -221,7 +225,7 @@ class Database:
 
 
 def on_commit(callback: Callable[[], object]) -> None:
-    """For a log line or a count, which would be false if the present transaction were rolled back."""
+    """Calls back once the current transaction commits, as for a log line or a metric."""
     ON_COMMIT.get().append(callback)
 
 
@@ -239,7 +243,7 @@ async def lock(tx: Tx, name: str) -> None:
 
 
 def _without_channel_binding(url: str) -> str:
-    """Neon's URLs ask for it. asyncpg does not know it, and would send it as a setting, which the server refuses."""
+    """Removes an option that Neon's URLs have. asyncpg would send it as a setting, which the server refuses."""
     if "require" in CHANNEL_BINDING.findall(url) and "sslmode=verify-full" not in url:
         log.warning("channel_binding is not supported. To check the database's identity, set sslmode=verify-full.")
     return CHANNEL_BINDING.sub("", url).rstrip("?&")

@@ -18,7 +18,10 @@ def of(settings: Instance) -> dict[str, str]:
 
 
 def resolve(stored: Stored) -> Resolved[Instance]:
-    """A stored secret was given for the address set at that time, and a variable's for the one in the variables."""
+    """The settings, without any secret that was given for another address.
+
+    A stored secret belongs to the address that was set when it was saved, and one from a variable to the variables'.
+    """
     everything = layers.resolve(Instance, {"database": stored.values})
     variables = layers.resolve(Instance, {}).values
     usable, withheld = dict(stored.values), dict[str, None]()

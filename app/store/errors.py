@@ -1,4 +1,4 @@
-"""Errors whose message is written for the person who can mend the cause."""
+"""Errors whose message is written for the person who can fix the cause."""
 
 from typing import TYPE_CHECKING
 
@@ -7,7 +7,7 @@ if TYPE_CHECKING:
 
 
 class Refused(Exception):
-    """A request that cannot be carried out as it stands. `detail` is what a program said of it."""
+    """A request that cannot be carried out as it stands. `detail` is the error output of a program."""
 
     def __init__(self, message: str, detail: str = "") -> None:
         super().__init__(message)
@@ -15,7 +15,7 @@ class Refused(Exception):
 
 
 class Overtaken(Refused):
-    """Someone else saved it after this editor had read it."""
+    """An edit conflict: someone else saved after this editor had loaded the page."""
 
     def __init__(self, what: str) -> None:
         super().__init__(f"Someone else changed {what} while you were editing. Save again to replace their version.")

@@ -1,4 +1,4 @@
-"""Files that must never be found half written, and locks on files."""
+"""Atomic writes to files, and file locks."""
 
 import contextlib
 import fcntl
@@ -11,7 +11,7 @@ from typing import IO
 
 @contextlib.contextmanager
 def whole(file: Path) -> Iterator[IO[bytes]]:
-    """Readable by its owner alone, and on disk for good once the block has ended."""
+    """Writes a file atomically and durably when the block ends. Only its owner can read it."""
     descriptor, name = tempfile.mkstemp(dir=file.parent, prefix=f".{file.name}.")
     try:
         with os.fdopen(descriptor, "wb") as draft:

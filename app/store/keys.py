@@ -1,4 +1,4 @@
-"""Which master key a database is under: checked at each start, and replaced by `quorum rotate-key`."""
+"""The master key of a database: checked at each start, and replaced by `quorum rotate-key`."""
 
 import contextlib
 from datetime import UTC, datetime
@@ -16,21 +16,21 @@ SEALED_COLUMNS = f"""SELECT oid::regclass::text, quote_ident(attname) FROM pg_cl
 
 
 def key_file(boot: Boot) -> Path | None:
-    """Only a private cluster has one, and the variable comes first."""
+    """The key's file. None if the key comes from a variable, or the database is not the private cluster."""
     return None if boot.master_key or boot.database_url else boot.data_dir / "master.key"
 
 
 async def unlock(tx: Tx, boot: Boot) -> Vault:
-    """In system mode. The first key that a database meets becomes its key."""
+    """Checks the master key, in a system transaction. A database that has no key yet adopts this one."""
     await lock(tx, "master key")
     check, file = await key_check(tx), key_file(boot)
     if file and check is None and not file.exists():
         _write(file, new_key())
     if file and check and _read(_draft_of(file)).opens(check):  # a rotation was committed, and then cut short
-        _promote(file)
+        _install_new_key(file)
     vault = _read(file) if file else Vault(boot.master_key.get_secret_value() if boot.master_key else None)
     if check is None and vault.usable:
-        await _adopt(tx, vault)
+        await _store_key_check(tx, vault)
     elif check and not vault.opens(check) and (vault.usable or await holds_secrets(tx)):
         where = f"Put that key in {file}" if file else "Set QUORUM_MASTER_KEY to that key"
         fault = "The master key is not the one that" if vault.usable else "There is no master key, and one"
@@ -46,15 +46,15 @@ async def holds_secrets(tx: Tx) -> bool:
 
 
 async def forget_secrets(tx: Tx) -> list[str]:
-    """Leaves the database under no key, and gives the names of the settings that must be entered again."""
+    """Deletes the stored secrets and the key check. Returns the names of the settings that must be entered again."""
     await tx.execute("DELETE FROM master_key")
     return sorted({row["key"] for row in await tx.fetch("DELETE FROM settings WHERE sealed IS NOT NULL RETURNING key")})
 
 
 async def rotate(db: Database, boot: Boot, given: str | None, *, forget: bool = False) -> list[str]:
-    """All in one transaction, and only once the new key is on disk or in the operator's hands.
+    """Encrypts all secrets under a new key, in one transaction that commits only once that key is safely stored.
 
-    Gives the names of the settings that were forgotten.
+    Returns the names of the settings that were forgotten.
     """
     file = key_file(boot)
     if not (key := given or (file and new_key())):
@@ -66,12 +66,12 @@ async def rotate(db: Database, boot: Boot, given: str | None, *, forget: bool = 
         forgotten = await forget_secrets(tx) if forget else []
         if not forget:
             await _reseal(tx, await unlock(tx, boot), new)
-        await _adopt(tx, new)
+        await _store_key_check(tx, new)
         await audit.record(tx, "operator", "key.rotate", forgotten=forgotten)
         if file:
             _write(_draft_of(file), key)
     if file:
-        _promote(file)
+        _install_new_key(file)
     return forgotten
 
 
@@ -82,7 +82,7 @@ async def _reseal(tx: Tx, old: Vault, new: Vault) -> None:
                 await tx.execute(f"UPDATE {table} SET {column} = $2 WHERE ctid = $1", row, new.seal(old.unseal(sealed)))
 
 
-async def _adopt(tx: Tx, vault: Vault) -> None:
+async def _store_key_check(tx: Tx, vault: Vault) -> None:
     await tx.execute("DELETE FROM master_key")
     await tx.execute("INSERT INTO master_key VALUES ($1)", vault.seal("witness"))
 
@@ -100,8 +100,8 @@ def _write(file: Path, key: str) -> None:
         draft.write(f"{key}\n".encode())
 
 
-def _promote(file: Path) -> None:
-    """The old key is kept beside the new, since earlier backups are under it."""
+def _install_new_key(file: Path) -> None:
+    """Puts the new key file in place. The old one is kept beside it, since earlier backups need it."""
     with contextlib.suppress(FileNotFoundError):
         file.rename(file.with_name(f"{file.name}.until-{datetime.now(UTC):%Y%m%dT%H%M%S.%fZ}"))
     _draft_of(file).rename(file)

@@ -64,7 +64,7 @@ class Resolved(Generic[D]):
 
 
 def resolve(declared: type[D], layers: Mapping[str, Mapping[str, Any]]) -> Resolved[D]:
-    """`layers` are named, lowest first, and lie over the variables."""
+    """Merges the named `layers`, lowest first, over the variables."""
     values, origins = {}, dict.fromkeys(declared.model_fields, "default")
     for origin, layer in {"environment": declared.variables(), **layers}.items():
         for key in layer.keys() & origins.keys():
@@ -117,7 +117,7 @@ async def save(
     repository_id: int = 0,
     seen: Mapping[str, int] | None = None,
 ) -> None:
-    """None resets a key. `seen` holds the versions that the editor started from. Raises ValidationError."""
+    """Stores changes. None resets a key, and `seen` holds the versions that were edited. Raises ValidationError."""
     checked = declared(**{key: value for key, value in changes.items() if value is not None})
     await lock(tx, "settings")
     before = await stored(tx, vault, repository_id)

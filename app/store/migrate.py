@@ -23,7 +23,7 @@ async def applied(tx: Tx) -> set[int]:
 
 
 async def apply(tx: Tx, only: Collection[int] | None = None) -> None:
-    """In system mode."""
+    """Runs the migrations that have not been applied. It needs a system transaction."""
     known = scripts()
     await lock(tx, "migrations")
     await tx.execute("CREATE TABLE IF NOT EXISTS schema_versions (version integer PRIMARY KEY)")

@@ -1,4 +1,4 @@
-"""Writes to the outside, stored with the state that caused them and delivered in order within a lane."""
+"""Writes to GitHub, stored with the state that caused them. Those in one lane are delivered in order."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -47,7 +47,7 @@ async def put(tx: Tx, repository_id: int, lane: str, write: BaseModel) -> int:
 
 
 async def claim(tx: Tx, lane: str) -> Write | None:
-    """Leases the lane's oldest pending write. The holder must not touch the outside once its lease is over."""
+    """Leases the lane's oldest pending write. The holder must not send it once the lease is over."""
     await lock(tx, f"lane {lane}")
     # Retry can put a write ahead of one that is on its way.
     head = await tx.fetchrow(
@@ -67,7 +67,7 @@ async def claim(tx: Tx, lane: str) -> Write | None:
 
 
 async def settle(tx: Tx, write: Write, status: str, error: str | None = None, *, wait: float = 0) -> bool:
-    """False if another worker has claimed the write since."""
+    """Records the outcome of an attempt. False if another worker has claimed the write since."""
     query = """UPDATE outbox SET status = $3, error = $4, leased_until = clock_timestamp() + make_interval(secs => $5)
                WHERE id = $1 AND attempts = $2 RETURNING true"""
     return bool(await tx.fetchval(query, write.id, write.attempts, status, error and redacted(error), wait))
@@ -92,5 +92,5 @@ async def retry(tx: Tx, write_id: int) -> None:
 
 
 async def discard(tx: Tx, write_id: int) -> bool:
-    """False unless it has failed for good: one that is still being tried may be on its way."""
+    """Deletes a write that has failed for good. False for any other, since that may be in flight."""
     return bool(await tx.fetchval("DELETE FROM outbox WHERE id = $1 AND status = 'failed' RETURNING true", write_id))

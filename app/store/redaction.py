@@ -1,4 +1,4 @@
-"""The secrets that this process was given, so that any text can be cleared of them, and the key of masking's tags."""
+"""Removes this process's own secrets from text, and makes the tags that identify masked values."""
 
 import hmac
 import os
@@ -12,7 +12,7 @@ from app.store.database import Tx
 
 MARK = "[redacted]"
 SHORTEST = 8  # hiding a password such as "quorum" would garble the log, and give the password away
-AMBIENT = (
+SECRET_VARIABLES = (
     "ANTHROPIC_API_KEY",
     "OPENAI_API_KEY",
     "PGPASSWORD",
@@ -28,7 +28,7 @@ _mark_key = os.urandom(16)  # until the database's is loaded
 
 
 def remember(secret: str) -> None:
-    """Line by line, so that a key is also found where `repr` has escaped its line breaks."""
+    """Adds a secret line by line, so that a key is also found where `repr` has escaped its line breaks."""
     global _known
     passwords = [found for pair in PASSWORD.findall(secret) for found in pair]
     lines = [line.strip() for line in secret.splitlines() if not PEM_EDGE.fullmatch(line.strip())]
@@ -42,7 +42,7 @@ def remember_settings(settings: BaseModel) -> None:
     for _, value in settings:
         if isinstance(value, SecretStr):
             remember(value.get_secret_value())
-    for name in AMBIENT:
+    for name in SECRET_VARIABLES:
         remember(os.environ.get(name, ""))
 
 
@@ -57,7 +57,7 @@ def redacted(text: str) -> str:
 
 
 async def load_mark_key(tx: Tx) -> None:
-    """In the transaction that migrates, whose lock lets only one process make the key."""
+    """Loads or creates the key of the tags. Call it in the transaction that migrates, whose lock prevents a race."""
     global _mark_key
     key = await tx.fetchval("SELECT key FROM mark_key")
     _mark_key = (key or await tx.fetchval("INSERT INTO mark_key DEFAULT VALUES RETURNING key")).bytes

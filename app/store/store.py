@@ -1,4 +1,4 @@
-"""The store, opened in order: the pool, the migrations, the settings."""
+"""Opens the store: connects, migrates, checks the master key, and loads the settings."""
 
 import asyncio
 import contextlib
@@ -78,7 +78,7 @@ async def open_store(boot: Boot) -> AsyncIterator[Store]:
 
 @contextlib.asynccontextmanager
 async def open_database(boot: Boot, *, alone: bool = False) -> AsyncIterator[Database]:
-    """With its schema as it is."""
+    """Connects without migrating, and starts the private cluster if that is used."""
     async with contextlib.AsyncExitStack() as stack:
         cluster = Cluster(boot.data_dir)
         url = boot.database_url.get_secret_value() if boot.database_url else cluster.url
@@ -102,6 +102,7 @@ async def open_database(boot: Boot, *, alone: bool = False) -> AsyncIterator[Dat
 
 @contextlib.contextmanager
 def explained() -> Iterator[None]:
+    """Turns a database error into Unavailable, with secrets removed from its message."""
     try:
         yield
     except (*DISCONNECTED, asyncpg.PostgresError) as error:

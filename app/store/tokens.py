@@ -48,7 +48,7 @@ class Token(Scope):
 
 
 async def create(tx: Tx, new: NewToken, actor: str) -> str:
-    """Gives the secret, which cannot be had again."""
+    """Returns the secret. Only its hash is stored, so it cannot be shown again."""
     secret, name = PREFIX + secrets.token_hex(24), " ".join(new.name.split())
     created = await tx.fetchval(
         """INSERT INTO mcp_tokens (digest, name, read_only, created_by, repository_ids, expires_at)

@@ -1,4 +1,4 @@
-"""What the work at hand is for: the ids on its log lines, and its span if traces are on. Both pass from job to job."""
+"""The ids that go on log lines, and spans if traces are on. A job inherits both from the one that queued it."""
 
 import contextlib
 from collections.abc import Iterator, Mapping
@@ -16,12 +16,12 @@ tracer: "Tracer | None" = None
 
 
 def note(**ids: object) -> None:
-    """Holds until the innermost span ends."""
+    """Adds ids to log lines until the innermost span ends."""
     IDS.set({**IDS.get(), **ids})
 
 
 def cause() -> dict[str, Any]:
-    """To be stored with work that will be done later, and given to `resumed` then."""
+    """The ids to store with work that is done later, which then passes them to `resumed`."""
     ids = IDS.get()
     return {name: ids[name] for name in INHERITED if name in ids}
 

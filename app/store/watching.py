@@ -24,9 +24,9 @@ class Watch(asyncio.Event):
         self.clear()
 
 
-async def first_of(*rivals: Awaitable[T]) -> T:
+async def first_of(*awaitables: Awaitable[T]) -> T:
     """The outcome of whichever ends first, or of the one named first if they end together. The rest are cancelled."""
-    tasks = [asyncio.ensure_future(rival) for rival in rivals]
+    tasks = [asyncio.ensure_future(awaitable) for awaitable in awaitables]
     try:
         await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
         return next(task for task in tasks if task.done()).result()

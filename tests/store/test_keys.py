@@ -78,7 +78,7 @@ async def test_a_rotation_that_is_cut_short_loses_nothing(under, tmp_path, monke
         raise RuntimeError("killed")
 
     with monkeypatch.context() as patch, pytest.raises(RuntimeError, match="killed"):
-        patch.setattr(keys, "_write" if moment == "before the commit" else "_promote", crash)
+        patch.setattr(keys, "_write" if moment == "before the commit" else "_install_new_key", crash)
         await upkeep.rotate_key(under(None), False)
     assert await secret(under(None)) == "the-stored-secret"
     assert (file.read_text() == old) == (moment == "before the commit")

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from app.source.diff import compare, file_change, reading
+from app.source.diff import compare, file_change, text_diff
 from app.source.diff.compare import Pair
-from app.source.diff.file_change import Case, FileChange, one_line
+from app.source.diff.file_change import Candidate, FileChange, one_line
 from app.source.diff.hunks import Hunk, show
 from app.source.diff.parts import size as chars_of
-from app.source.diff.reading import Sides
-from app.source.formats.exempt import SNIFF_BYTES, Guess, Rules, is_lock_file, is_source, load_rules
+from app.source.diff.text_diff import Sides
+from app.source.formats.exempt import SNIFF_BYTES, Exemptions, Guess, is_lock_file, is_source, load_exemptions
 from app.source.formats.text import is_binary, is_condensed, size_limit
 from app.source.git.objects import SUBMODULE, SYMLINK, blob_of, blob_pairs, names, start_of
 from app.source.git.programs import SourceError, checked_sha
@@ -56,20 +56,24 @@ async def load_change(
     pairs, size = await compare.pairs(git_dir, checked_sha(base), checked_sha(head))
     tip = checked_sha(rules_from or base)
     paths = [path for pair in pairs for path in (pair.path, pair.old_path) if path]
-    rules = await load_rules(git_dir, tip, paths, ignore)
-    cases = await _cases(git_dir, tip, pairs, rules)
-    files = {case.pair.path: file_change.exempted(case, case.exempt) for case in cases if case.exempt}
+    exemptions = await load_exemptions(git_dir, tip, paths, ignore)
+    candidates = await _candidates(git_dir, tip, pairs, exemptions)
+    files = {
+        candidate.pair.path: file_change.exempted(candidate, candidate.exempt)
+        for candidate in candidates
+        if candidate.exempt
+    }
     wanted = []
-    for case in (case for case in cases if not case.exempt):
-        pair = case.pair
-        if not (pair.edited or case.as_new):
-            files[pair.path] = file_change.read(case, reading.Reading())
+    for candidate in (candidate for candidate in candidates if not candidate.exempt):
+        pair = candidate.pair
+        if not (pair.edited or candidate.as_new):
+            files[pair.path] = file_change.with_hunks(candidate, text_diff.TextDiff())
         elif any(size[oid] > size_limit(pair.path) for oid in pair.oids):
-            files[pair.path] = await _too_large(git_dir, case)
+            files[pair.path] = await _too_large(git_dir, candidate)
         else:
-            wanted.append((case, blob_of(pair.old), blob_of(pair.new)))
+            wanted.append((candidate, blob_of(pair.old), blob_of(pair.new)))
     # Git's own count refuses most changes that are too large before any file is read.
-    plain = [case.pair for case, _, _ in wanted if not is_condensed(case.pair.path)]
+    plain = [candidate.pair for candidate, _, _ in wanted if not is_condensed(candidate.pair.path)]
     _check_limits(sum(pair.additions + pair.deletions for pair in plain))
     lines = chars = 0
     async for batch in blob_pairs(git_dir, wanted, size):
@@ -101,62 +105,67 @@ def _check_limits(lines: int, chars: int = 0) -> None:
         raise SourceError(f"The change's diff is over the limit of {MAX_DIFF_CHARS >> 20} MB. {cure}")
 
 
-async def _cases(git_dir: Path, tip: str, pairs: list[Pair], rules: Rules) -> list[Case]:
-    """A guess passes a change over only if that is large, and is in a folder or file that the base branch has."""
-    cases = await asyncio.to_thread(_named, pairs, rules)
+async def _candidates(git_dir: Path, tip: str, pairs: list[Pair], exemptions: Exemptions) -> list[Candidate]:
+    """Decides which files are exempt. A built-in name exempts only a large change where the base has that path."""
+    candidates = await asyncio.to_thread(_by_path, pairs, exemptions)
     lines = Counter[Guess]()
-    for case in cases:
-        if case.guess and not case.exempt:
-            lines[case.guess] += max(case.pair.additions + case.pair.deletions, 1)
+    for candidate in candidates:
+        if candidate.guess and not candidate.exempt:
+            lines[candidate.guess] += max(candidate.pair.additions + candidate.pair.deletions, 1)
     known = set(await names(git_dir, tip, folders=True) if lines else ())
-    for case in cases:
-        if case.guess and not case.exempt and case.guess.home in known:
-            case.is_known = True
-            is_data = case.guess.reason == "data"
-            if lines[case.guess] > (SMALL_DATA_LINES if is_data else SMALL_LINES):
-                case.exempt = case.guess.reason
-    return cases
+    for candidate in candidates:
+        if candidate.guess and not candidate.exempt and candidate.guess.path in known:
+            candidate.is_known = True
+            is_data = candidate.guess.reason == "data"
+            if lines[candidate.guess] > (SMALL_DATA_LINES if is_data else SMALL_LINES):
+                candidate.exempt = candidate.guess.reason
+    return candidates
 
 
-def _named(pairs: list[Pair], rules: Rules) -> list[Case]:
+def _by_path(pairs: list[Pair], exemptions: Exemptions) -> list[Candidate]:
+    """Classifies each file by its path. One that moves into or out of an exempt place is reviewed."""
     # A file that is rewritten as it moves into vendor/ is no rename to git, but it keeps its name.
-    gone = {pair.path.rpartition("/")[2]: pair.path for pair in pairs if not pair.new and not rules.reason(pair.path)}
-    cases = []
+    gone = {
+        pair.path.rpartition("/")[2]: pair.path for pair in pairs if not pair.new and not exemptions.reason(pair.path)
+    }
+    candidates = []
     for pair in pairs:
         origin = pair.old_path or (None if pair.old else gone.get(pair.path.rpartition("/")[2])) or pair.path
-        ruled, guess = rules.ruled(pair.path), rules.guess(pair.path)
-        was = rules.guess(origin)
-        moves_in = not rules.reason(origin) and (ruled or not was)
+        declared, guess = exemptions.declared(pair.path), exemptions.guess(pair.path)
+        was = exemptions.guess(origin)
+        moves_in = not exemptions.reason(origin) and (declared or not was)
         is_link = pair.new is not None and pair.new.mode in (SYMLINK, SUBMODULE)
-        if moves_in or (is_link and ruled != "ignored"):
-            cases.append(Case(pair))
+        if moves_in or (is_link and declared != "ignored"):
+            candidates.append(Candidate(pair))
             continue
         is_alike = was.reason == guess.reason if was and guess else is_lock_file(origin) and is_lock_file(pair.path)
-        moves_out = bool(pair.old_path) and (bool(rules.ruled(origin)) or not is_alike)
-        cases.append(Case(pair, ruled, guess, as_new=moves_out))
-    return cases
+        moves_out = bool(pair.old_path) and (bool(exemptions.declared(origin)) or not is_alike)
+        candidates.append(Candidate(pair, declared, guess, as_new=moves_out))
+    return candidates
 
 
-async def _too_large(git_dir: Path, case: Case) -> FileChange:
-    name = "" if is_source(case.pair.path) else case.pair.path
-    starts = [await start_of(git_dir, oid, SNIFF_BYTES) if oid else b"" for oid in map(blob_of, case.pair.entries)]
+async def _too_large(git_dir: Path, candidate: Candidate) -> FileChange:
+    name = "" if is_source(candidate.pair.path) else candidate.pair.path
+    starts = [await start_of(git_dir, oid, SNIFF_BYTES) if oid else b"" for oid in map(blob_of, candidate.pair.entries)]
     if is_binary(name, starts[1] or starts[0]):
-        return file_change.binary(case, was_text=bool(starts[0]) and not is_binary(name, starts[0]))
-    return file_change.too_large(case)
+        return file_change.binary(candidate, was_text=bool(starts[0]) and not is_binary(name, starts[0]))
+    return file_change.too_large(candidate)
 
 
-async def _read(git_dir: Path, batch: list[tuple[Case, bytes, bytes]]) -> list[FileChange]:
-    files, texts = [], list[tuple[Case, Sides]]()
+async def _read(git_dir: Path, batch: list[tuple[Candidate, bytes, bytes]]) -> list[FileChange]:
+    files, texts = [], list[tuple[Candidate, Sides]]()
 
-    def sort() -> None:
-        for case, old, new in batch:
-            was_binary = is_binary(case.pair.old_path or case.pair.path, old)
-            binary = is_binary(case.pair.path, new) if case.pair.new else was_binary
+    def classify() -> None:
+        for candidate, old, new in batch:
+            was_binary = is_binary(candidate.pair.old_path or candidate.pair.path, old)
+            binary = is_binary(candidate.pair.path, new) if candidate.pair.new else was_binary
             if binary:
-                files.append(file_change.binary(case, was_text=bool(old) and not was_binary))
+                files.append(file_change.binary(candidate, was_text=bool(old) and not was_binary))
             else:
-                texts.append((case, Sides(case.pair.path, old, new, case.as_new or was_binary)))
+                texts.append((candidate, Sides(candidate.pair.path, old, new, candidate.as_new or was_binary)))
 
-    await asyncio.to_thread(sort)
-    readings = await reading.read(git_dir, [sides for _, sides in texts])
-    return files + await asyncio.to_thread(list, map(file_change.read, (case for case, _ in texts), readings))
+    await asyncio.to_thread(classify)
+    diffs = await text_diff.diff_all(git_dir, [sides for _, sides in texts])
+    return files + await asyncio.to_thread(
+        list, map(file_change.with_hunks, (candidate for candidate, _ in texts), diffs)
+    )

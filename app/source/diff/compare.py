@@ -147,6 +147,6 @@ def _number(lines: Sequence[Line], index: int) -> int:
 
 
 def _heading(found: bytes) -> str:
-    """Git cuts a heading at 80 bytes, which could leave half a credential that nothing would recognise."""
+    """The start of a hunk's heading. Git cuts it at 80 bytes, which could leave half a credential unmasked."""
     words = re.split(r"[^\w .,:<>()\[\]*&$-]|[\w-]{40}", mask(decode(found)))[0]
     return words.strip(" :(,")

@@ -21,7 +21,7 @@ class Edit:
 
 
 async def edits(change: Change) -> AsyncIterator[Edit]:
-    """One at a time, to bound the memory used. A notebook comes whole, with its outputs."""
+    """Yields the edited files one at a time, to bound memory. A notebook comes whole, with its outputs."""
     files = [file for file in change.files if file.blob not in ("", file.old_blob) and file.exempt != "binary"]
     size = await sizes(change.git_dir, (oid for file in files for oid in (file.old_blob, file.blob) if oid))
     small = {oid: length for oid, length in size.items() if length <= MAX_BYTES}

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from app.source.diff.compare import Pair, Region
 from app.source.diff.hunks import Hunk, cut, note_hunk
-from app.source.diff.reading import Form, Reading
+from app.source.diff.text_diff import Form, TextDiff
 from app.source.formats.exempt import Exempt, Guess, is_data, is_media, is_source
 from app.source.formats.text import ELLIPSIS, size_limit
 from app.source.git.objects import REGULAR, SUBMODULE, SYMLINK, blob_of
@@ -33,8 +33,8 @@ class FileChange:
 
 
 @dataclass
-class Case:
-    """What a changed file's name says, before its content is looked at."""
+class Candidate:
+    """A changed file, and what its path alone says about whether it needs review."""
 
     pair: Pair
     exempt: Exempt | None = None
@@ -43,61 +43,61 @@ class Case:
     as_new: bool = False  # it comes from a place where it may never have been read
 
 
-def exempted(case: Case, reason: Exempt | None) -> FileChange:
-    return replace(_bare(case.pair), exempt=reason)
+def exempted(candidate: Candidate, reason: Exempt | None) -> FileChange:
+    return replace(_without_hunks(candidate.pair), exempt=reason)
 
 
-def binary(case: Case, was_text: bool) -> FileChange:
-    pair = case.pair
+def binary(candidate: Candidate, was_text: bool) -> FileChange:
+    pair = candidate.pair
     if pair.new and (is_source(pair.path) or is_source(pair.old_path or "")):
-        return replace(_bare(pair), unreadable="it is named as source, but is not text")
+        return replace(_without_hunks(pair), unreadable="it is named as source, but is not text")
     if was_text and not (is_data(pair.path) or is_media(pair.path)):
-        return replace(_bare(pair), unreadable="it was text, and the change makes it binary")
-    return exempted(case, "binary")
+        return replace(_without_hunks(pair), unreadable="it was text, and the change makes it binary")
+    return exempted(candidate, "binary")
 
 
-def too_large(case: Case) -> FileChange:
-    if case.guess and (case.is_known or is_data(case.pair.path)):
-        return exempted(case, case.guess.reason)
-    if not case.pair.new:
-        return read(case, Reading(notes=["too large to show"]))
-    limit = size_limit(case.pair.path) >> 20
-    return replace(_bare(case.pair), unreadable=f"it is over the limit of {limit} MB for a text file")
+def too_large(candidate: Candidate) -> FileChange:
+    if candidate.guess and (candidate.is_known or is_data(candidate.pair.path)):
+        return exempted(candidate, candidate.guess.reason)
+    if not candidate.pair.new:
+        return with_hunks(candidate, TextDiff(notes=["too large to show"]))
+    limit = size_limit(candidate.pair.path) >> 20
+    return replace(_without_hunks(candidate.pair), unreadable=f"it is over the limit of {limit} MB for a text file")
 
 
-def read(case: Case, reading: Reading) -> FileChange:
-    pair, file = case.pair, _bare(case.pair)
-    changed = [row for _, rows in reading.sections for row in rows if row.mark != " "]
+def with_hunks(candidate: Candidate, diff: TextDiff) -> FileChange:
+    pair, file = candidate.pair, _without_hunks(candidate.pair)
+    changed = [row for _, rows in diff.sections for row in rows if row.mark != " "]
     added = [row for row in changed if row.mark == "+"]
     if sum(len(row.text) for row in added if ELLIPSIS in (row.text[:1], row.text[-1:])) > SMALL_CHARS:
-        if case.guess and (case.is_known or case.guess.reason in ("generated", "data")):
-            return exempted(case, "minified")
+        if candidate.guess and (candidate.is_known or candidate.guess.reason in ("generated", "data")):
+            return exempted(candidate, "minified")
         return replace(file, unreadable=f"it adds over {SMALL_CHARS:,} characters on very long lines")
-    if case.guess and case.is_known and sum(len(row.text) for row in changed) > SMALL_CHARS:
-        return exempted(case, case.guess.reason)
-    notes = [file.note, *reading.notes]
-    if case.as_new:
+    if candidate.guess and candidate.is_known and sum(len(row.text) for row in changed) > SMALL_CHARS:
+        return exempted(candidate, candidate.guess.reason)
+    notes = [file.note, *diff.notes]
+    if candidate.as_new:
         notes.append("shown whole, since it was not read there")
     if added and len({row.digest.endswith(b"\r") for row in changed if row.ends_line}) > 1:
         notes.append("mixed or changed line endings")
     if not changed and not any(notes):
         notes.append("only its byte order mark changes" if pair.old and pair.new else "empty")
-    elif not changed and pair.old and pair.new and pair.edited and reading.form != "lines":
+    elif not changed and pair.old and pair.new and pair.edited and diff.form != "lines":
         notes.append("none of them differs")
     if pair.opaque:
         file = replace(file, additions=len(added), deletions=len(changed) - len(added))
     note = mask("; ".join(filter(None, notes)))
     # GitHub shows no diff of what git takes for binary.
-    regions = [] if pair.opaque else reading.regions
-    return replace(file, note=note, hunks=_hunks(file, pair, reading, note), form=reading.form, regions=regions)
+    regions = [] if pair.opaque else diff.regions
+    return replace(file, note=note, hunks=_hunks(file, pair, diff, note), form=diff.form, regions=regions)
 
 
 def one_line(path: str) -> str:
     return path if path.isprintable() else json.dumps(path)
 
 
-def _hunks(file: FileChange, pair: Pair, reading: Reading, note: str) -> list[Hunk]:
-    hunks = cut(file.path, reading.sections, reading.head_text)
+def _hunks(file: FileChange, pair: Pair, diff: TextDiff, note: str) -> list[Hunk]:
+    hunks = cut(file.path, diff.sections, diff.head_text)
     if pair.new and pair.new.mode == SYMLINK and not pair.old:
         return [replace(hunk, key=f"{hunk.key}-link", edit=f"{hunk.edit}-link") for hunk in hunks]
     if not hunks or (pair.new and (pair.old_path or pair.new.mode != (pair.old.mode if pair.old else REGULAR))):
@@ -108,7 +108,7 @@ def _hunks(file: FileChange, pair: Pair, reading: Reading, note: str) -> list[Hu
     return hunks
 
 
-def _bare(pair: Pair) -> FileChange:
+def _without_hunks(pair: Pair) -> FileChange:
     file = FileChange(pair.path, pair.old_path, pair.status, pair.additions, pair.deletions, _note(pair))
     return replace(file, blob=blob_of(pair.new), old_blob=blob_of(pair.old))
 

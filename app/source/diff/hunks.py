@@ -58,22 +58,22 @@ def taken_back(path: str, key: str, text: str) -> Hunk:
 
 
 def cut(path: str, sections: Sequence[tuple[str, Sequence[Row]]], head_text: str = "") -> list[Hunk]:
-    holders = _holders(File(path, head_text))
-    hunks = [_hunk(path, heading, rows, span, holders) for heading, rows in sections for span in _spans(rows)]
+    scope_digest = _scope_digests(File(path, head_text))
+    hunks = [_hunk(path, heading, rows, span, scope_digest) for heading, rows in sections for span in _spans(rows)]
     keys, edits = _numbered([hunk.key for hunk in hunks]), _numbered([hunk.edit for hunk in hunks])
     return [replace(hunk, key=key, edit=edit) for hunk, key, edit in zip(hunks, keys, edits, strict=True)]
 
 
 def _numbered(keys: Sequence[str]) -> Iterator[str]:
-    """Twins cannot be told apart, so when one more appears all get new keys, and the new one is sure to be read."""
-    twins, seen = Counter(keys), Counter[str]()
+    """Numbers equal keys. When one more appears they all change, so that the new hunk is sure to be read."""
+    counts, seen = Counter(keys), Counter[str]()
     for key in keys:
         seen[key] += 1
-        yield f"{key}-{seen[key]}of{twins[key]}" if twins[key] > 1 else key
+        yield f"{key}-{seen[key]}of{counts[key]}" if counts[key] > 1 else key
 
 
-def _holders(file: File) -> Callable[[int], bytes]:
-    """Identifies what holds a line: the names of the types around it, and the text of the functions."""
+def _scope_digests(file: File) -> Callable[[int], bytes]:
+    """Gives a digest of a line's enclosing scopes: the names of the types, and the text of the functions."""
 
     @cache
     def identity(scope: Scope) -> str:
@@ -132,7 +132,7 @@ def _window(rows: Sequence[Row], span: range) -> list[int]:
     return [*before, *span, *after]
 
 
-def _hunk(path: str, heading: str, rows: Sequence[Row], span: range, holders: Callable[[int], bytes]) -> Hunk:
+def _hunk(path: str, heading: str, rows: Sequence[Row], span: range, scope_digest: Callable[[int], bytes]) -> Hunk:
     own, window = rows[span.start : span.stop], _window(rows, span)
     added, removed = [row for row in own if row.mark == "+"], [row for row in own if row.mark == "-"]
     shown = [rows[index].head for index in window if rows[index].mark != "-"] or [own[0].head]
@@ -142,7 +142,7 @@ def _hunk(path: str, heading: str, rows: Sequence[Row], span: range, holders: Ca
     context = [b"" if index in span else b" " + rows[index].digest[1:] for index in window]
     return Hunk(
         path=path,
-        key=_key(edit, [*context, *map(holders, ends)]),
+        key=_key(edit, [*context, *map(scope_digest, ends)]),
         edit=edit,
         text="\n".join(_line(rows[index], index in span) for index in window),
         added=tuple(row.head for row in added),
@@ -158,7 +158,7 @@ def _hunk(path: str, heading: str, rows: Sequence[Row], span: range, holders: Ca
 
 
 def _key(edit: str, surroundings: Sequence[bytes]) -> str:
-    """The letter keeps it apart from every edit, which is what older rows hold as their key."""
+    """Starts with "h", so that it never equals an edit digest, which older rows hold as their key."""
     return "h" + _digest(edit, surroundings)
 
 

@@ -17,15 +17,15 @@ def split(hunks: Sequence[Hunk], max_chars: int) -> list[list[Hunk]]:
     """Parts of about equal size, each within `max_chars` unless one hunk alone is larger."""
     if size(hunks) <= max_chars:
         return [list(hunks)] if hunks else []
-    homes = _homes({hunk.path for hunk in hunks})
-    ordered = sorted(hunks, key=lambda hunk: (homes[hunk.path], hunk.path))
-    units = [unit for _, group in groupby(ordered, lambda h: homes[h.path]) for unit in _units(list(group), max_chars)]
+    keys = _sort_keys({hunk.path for hunk in hunks})
+    ordered = sorted(hunks, key=lambda hunk: (keys[hunk.path], hunk.path))
+    units = [unit for _, group in groupby(ordered, lambda h: keys[h.path]) for unit in _units(list(group), max_chars)]
     weights = [size(unit) for unit in units]
     # The least capacity that needs no more parts than the limit itself does.
     count = len(_starts(weights, max_chars))
     capacity = bisect_left(range(max_chars), True, key=lambda each: len(_starts(weights, each)) <= count)
     starts = _starts(weights, capacity)
-    folders = [homes[unit[0].path][0] for unit in units]
+    folders = [keys[unit[0].path][0] for unit in units]
     _align(starts, weights, folders, min(max_chars, int(capacity * _SLACK)))
     return [[hunk for unit in units[a:b] for hunk in unit] for a, b in zip(starts, [*starts[1:], None], strict=True)]
 
@@ -34,22 +34,22 @@ def size(hunks: Sequence[Hunk]) -> int:
     return sum(len(hunk.text) for hunk in hunks)
 
 
-def _homes(paths: set[str]) -> dict[str, tuple[tuple[str, ...], str]]:
+def _sort_keys(paths: set[str]) -> dict[str, tuple[tuple[str, ...], str]]:
     """Each file's folder and stem. A test takes those of the changed file that it is named after."""
-    homes, subjects = {}, defaultdict(list)
+    keys, subjects = {}, defaultdict(list)
     for path in sorted(paths):
         file = PurePosixPath(path)
-        homes[path] = file.parent.parts, _TEST_AFFIX.sub("", file.stem)
-        if homes[path][1] == file.stem:
-            subjects[file.stem].append(homes[path])
-    for path, (folder, stem) in homes.items():
+        keys[path] = file.parent.parts, _TEST_AFFIX.sub("", file.stem)
+        if keys[path][1] == file.stem:
+            subjects[file.stem].append(keys[path])
+    for path, (folder, stem) in keys.items():
         if stem != PurePosixPath(path).stem and stem in subjects:
-            homes[path] = max(subjects[stem], key=lambda home: len(set(folder).intersection(home[0])))
-    return homes
+            keys[path] = max(subjects[stem], key=lambda key: len(set(folder).intersection(key[0])))
+    return keys
 
 
 def _units(related: list[Hunk], max_chars: int) -> Iterator[list[Hunk]]:
-    """What should not be parted: related files if they fit, or else a file, or else a hunk."""
+    """Groups of hunks to keep in one part: related files if they fit, or else one file, or else one hunk."""
     if size(related) <= max_chars:
         yield related
         return

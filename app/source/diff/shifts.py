@@ -24,7 +24,7 @@ class Shift:
 
 
 async def between(git_dir: Path, texts: Mapping[Move, tuple[str, str]]) -> dict[Move, Shift]:
-    """From each file's earlier text to its later one."""
+    """How each file's lines moved from its earlier text to its later one."""
     patches = await compare.compare(
         git_dir, {n: (old.encode(), new.encode()) for n, (old, new) in enumerate(texts.values())}
     )

@@ -1,4 +1,4 @@
-"""Which files need no reading. Only defaults and the base branch have a say."""
+"""Which files need no reading. Only built-in names and the base branch decide that."""
 
 import os
 import re
@@ -65,7 +65,7 @@ def is_source(path: str) -> bool:
 
 
 def is_media(path: str) -> bool:
-    """Some of these formats, such as PDF, can open with pages of text."""
+    """By its name, since some of these formats, such as PDF, can start with pages of text."""
     return bool(_MEDIA.search(path))
 
 
@@ -83,19 +83,19 @@ def is_named_as_text(path: str) -> bool:
 
 
 class Guess(NamedTuple):
-    """What a built-in name suggests."""
+    """A reason for exemption that is inferred from a well-known name, such as vendor/."""
 
     reason: Exempt
-    home: str  # the folder or file that the guess is about
+    path: str  # the folder or file that the guess is about
 
 
 @dataclass(frozen=True)
-class Rules:
+class Exemptions:
     ignore: Sequence[str]
     attributes: Mapping[str, Mapping[Exempt, bool]]  # by path, what the base branch sets or unsets
 
-    def ruled(self, path: str) -> Exempt | None:
-        """What the maintainers have said."""
+    def declared(self, path: str) -> Exempt | None:
+        """The exemption that the `ignore` setting or .gitattributes gives the file."""
         if globs.matches(path, self.ignore):
             return "ignored"
         return next((reason for reason, applies in self.attributes.get(path, {}).items() if applies), None)
@@ -112,24 +112,24 @@ class Rules:
     def reason(self, path: str) -> Exempt | None:
         """Why the file is probably not the project's own work."""
         if is_lock_file(path):
-            return self.ruled(path) or "lock file"
+            return self.declared(path) or "lock file"
         guess = self.guess(path)
-        return self.ruled(path) or (guess.reason if guess and guess.reason != "data" else None)
+        return self.declared(path) or (guess.reason if guess and guess.reason != "data" else None)
 
 
-async def load_rules(git_dir: Path, sha: str, paths: Collection[str], ignore: Sequence[str]) -> Rules:
+async def load_exemptions(git_dir: Path, sha: str, paths: Collection[str], ignore: Sequence[str]) -> Exemptions:
     try:
         ignore = [globs.check(pattern) for pattern in ignore]
     except ValueError as error:
         raise SourceError(f"A pattern of files to ignore cannot be used: {error}.") from None
     folders = folders_above(paths)
     files = await read_files(git_dir, sha, [f"{folder}.gitattributes" for folder in folders])
-    is_said = any(b"linguist-" in data for data in files.values())
-    return Rules(ignore, await _attributes(git_dir, files, paths) if is_said else {})
+    has_attributes = any(b"linguist-" in data for data in files.values())
+    return Exemptions(ignore, await _attributes(git_dir, files, paths) if has_attributes else {})
 
 
 async def _attributes(git_dir: Path, files: dict[str, bytes], paths: Collection[str]) -> dict[str, dict[Exempt, bool]]:
-    """Before 2.40, git can read attributes only from a working copy, so it gets one that holds nothing else."""
+    """Reads the attributes in a temporary working copy, since git before 2.40 cannot read them from a tree."""
     with TemporaryDirectory(prefix="quorum-") as folder:
         for path, data in files.items():
             target = Path(folder, os.fsdecode(encode_path(path)))

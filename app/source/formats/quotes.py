@@ -11,7 +11,7 @@ from app.source.secrets.masking import MASK
 
 MAX_QUOTE_CHARS = 20_000
 _MOST_REPEATS = 100_000
-_FURNITURE = re.compile(r"@@( |$)|\\ [Nn]o newline|```")
+_DIFF_MARKUP = re.compile(r"@@( |$)|\\ [Nn]o newline|```")
 _NUMBER = re.compile(r"^[+-]? *\d+(?:[:|→\t]| *[|│]|(?=[ +-])|$)")
 _MARK = re.compile(r"\[redacted(?::[\w .-]{0,80}+)?\]")
 _SIGN = re.compile(r"^ ?[+-]")
@@ -33,7 +33,7 @@ def locate(
 
 
 def _locate(text: str, quote: str, hint: int | None, prefer: Sequence[tuple[int, int]]) -> tuple[int, int] | None:
-    lines = [_squeezed(line) for line in text.split("\n")]
+    lines = [_without_space(line) for line in text.split("\n")]
     offsets, haystack = [0, *accumulate(map(len, lines))], "".join(lines)
     preferred = {line for start, end in prefer for line in range(start, min(end, len(lines)) + 1)}
 
@@ -42,27 +42,27 @@ def _locate(text: str, quote: str, hint: int | None, prefer: Sequence[tuple[int,
         distance = max(first - hint, hint - last, 0) if hint else 0
         return distance, preferred.isdisjoint(range(first, last + 1)), not whole
 
-    for needle in dict.fromkeys(_squeezed("".join(reading)) for reading in _readings(quote)):
+    for needle in dict.fromkeys(_without_space("".join(variant)) for variant in _variants(quote)):
         places = list(_places(haystack, offsets, needle)) if needle else []
         if places:
             return min(places, key=rank)[:2]
     return None
 
 
-def _squeezed(text: str) -> str:
+def _without_space(text: str) -> str:
     return "".join(text.split()).replace("\ufeff", "").replace(ELLIPSIS, "").replace(BREAK, "")
 
 
-def _readings(quote: str) -> Iterator[list[str]]:
-    """As written first, since code can itself start with a sign or a number."""
+def _variants(quote: str) -> Iterator[list[str]]:
+    """The quote as written, and then without the signs and line numbers of a diff, which could also be code."""
     yield [quote]
-    lines = [line for line in quote.split("\n") if not _FURNITURE.match(line)]
-    for reading in lines, [_NUMBER.sub("", line) for line in lines]:
-        yield reading
+    lines = [line for line in quote.split("\n") if not _DIFF_MARKUP.match(line)]
+    for variant in lines, [_NUMBER.sub("", line) for line in lines]:
+        yield variant
         # A quote from a diff may hold both sides, and the text is only one of them.
         for other in "-+":
-            yield [_SIGN.sub("", line) for line in reading if not line.startswith(other)]
-        yield [_SIGN.sub("", line) for line in reading]
+            yield [_SIGN.sub("", line) for line in variant if not line.startswith(other)]
+        yield [_SIGN.sub("", line) for line in variant]
     yield [quote.strip().strip("`")]
 
 

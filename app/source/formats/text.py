@@ -1,4 +1,4 @@
-"""The one way from a blob to the text that is read. Line N of that text is line N of the file, as GitHub shows it."""
+"""Turns a blob into the text that is shown. Line N of that text is line N of the file, as GitHub shows it."""
 
 import re
 import zlib
@@ -55,7 +55,7 @@ def is_utf8(data: bytes) -> bool:
 
 
 def is_binary(path: str, data: bytes) -> bool:
-    """Git's test is a NUL near the start. That would take UTF-16 for binary, and let one byte hide a script."""
+    """Stricter than git's test for a NUL, which takes UTF-16 for binary and would let one byte hide a script."""
     start = data[:SNIFF_BYTES]
     if is_media(path) and (b"\0" in data or start.startswith(b"%PDF")):
         return True
@@ -67,7 +67,7 @@ def is_binary(path: str, data: bytes) -> bool:
 
 
 def stretches(line: str) -> list[str]:
-    """A long line in pieces. What stands just before a cut decides it, so that an edit moves no distant cut."""
+    """A long line in pieces. The text just before a cut decides it, so that an edit moves no distant cut."""
     if len(line) <= LONG_LINE:
         return [line]
     return [ELLIPSIS * (start > 0) + line[start:end] + ELLIPSIS * (end < len(line)) for start, end in _cuts(line)]

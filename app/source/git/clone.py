@@ -10,7 +10,13 @@ from app.source.git.programs import SourceError, complaint, decode, run
 from app.source.secrets.masking import mask
 
 # The user's configuration applies, since it says what is ignored and how lines end. These parts of it would write.
-_QUIET = ("core.fsmonitor=false", "core.splitIndex=false", "core.safecrlf=false", "gc.auto=0", "maintenance.auto=false")
+_READ_ONLY = (
+    "core.fsmonitor=false",
+    "core.splitIndex=false",
+    "core.safecrlf=false",
+    "gc.auto=0",
+    "maintenance.auto=false",
+)
 # A git hook that calls us has these set for its own repository.
 _INHERITED = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_COMMON_DIR", "GIT_PREFIX")
 _TIMEOUT_SECONDS = 900  # a partial clone may have to download
@@ -20,7 +26,7 @@ _TIMEOUT_SECONDS = 900  # a partial clone may have to download
 class Clone:
     root: Path
     bare: bool = False
-    purpose: str = ""  # what is stored for one purpose is out of another's reach
+    purpose: str = ""  # part of its id, so that each purpose has its own stored data
 
     @classmethod
     async def at(cls, directory: Path, purpose: str = "") -> "Clone":
@@ -50,7 +56,7 @@ class Clone:
         """Its output without the last line break. If it is `optional`, a failure gives an empty text."""
         environment = {name: value for name, value in os.environ.items() if name not in _INHERITED}
         environment |= {"LC_ALL": "C", "GIT_OPTIONAL_LOCKS": "0", "GIT_NO_REPLACE_OBJECTS": "1", **(env or {})}
-        command = ["git", *(word for setting in _QUIET for word in ("-c", setting)), *args]
+        command = ["git", *(word for setting in _READ_ONLY for word in ("-c", setting)), *args]
         output = await run(command, environment, cwd=self.root, stdin=os.fsencode(stdin), timeout=_TIMEOUT_SECONDS)
         if output.cut:
             raise SourceError(f"git {args[0]} wrote more than Quorum can take.")
@@ -59,7 +65,7 @@ class Clone:
         return "" if output.status else os.fsdecode(output.data).removesuffix("\n")
 
     async def path(self, name: str) -> Path:
-        """Of something in the git directory, such as `index`."""
+        """The path of something in the git directory, such as `index`."""
         return self.root / await self.git("rev-parse", "--git-path", name)
 
     async def find(self, ref: str) -> str:

@@ -61,7 +61,7 @@ class LocalChange:
 
 
 async def capture(cache: GitCache, clone: Clone, target: Target) -> LocalChange:
-    """The same state always gives the same commit."""
+    """Makes a commit of the target in the cache. The same state always gives the same commit."""
     head = (target.head or "HEAD").strip()
     tip = await clone.commit(head)
     if clone.bare and not target.head:
@@ -125,7 +125,7 @@ async def download_missing(cache: GitCache, change: LocalChange) -> None:
 
 
 async def patch(cache: GitCache, change: LocalChange) -> bytes:
-    """What makes the head of the merge base, binary files included."""
+    """The diff from the merge base to the head, binary files included."""
     options = ("-p", "--text", "--no-renames", "--ignore-submodules=none")
     env = _writing_to(cache, change.clone)
     diff = await change.clone.git("diff-tree", *options, change.merge_base, change.head_sha, env=env)
@@ -150,7 +150,7 @@ async def _borrow_objects(cache: GitCache, clone: Clone) -> dict[str, str]:
 
 
 async def _default_base(clone: Clone, tip: str, pushed: bool) -> str | None:
-    """None for a push whose whole history is new."""
+    """The ref to compare with if none was named. None for a push whose whole history is new."""
     default = await clone.remote_default()
     if default and (not pushed or await clone.git("merge-base", default, tip, optional=True)):
         return default
@@ -177,7 +177,7 @@ async def _loose(clone: Clone, env: dict[str, str]) -> Loose:
 
 
 async def _commit_work(clone: Clone, tip: str, staged: bool, env: dict[str, str]) -> tuple[str, Loose]:
-    """Works on a copy of the index. `git commit --all` gives its hooks an index of their own."""
+    """Commits the uncommitted work, using a copy of the index. `git commit --all` gives its hooks their own."""
     index, loose = os.environ.get("GIT_INDEX_FILE") if staged else None, Loose()
     with tempfile.TemporaryDirectory(prefix="quorum-") as folder:
         env = env | {"GIT_INDEX_FILE": f"{folder}/index"}

@@ -179,5 +179,5 @@ async def start_of(git_dir: Path, oid: str, length: int) -> bytes:
 
 
 def folders_above(paths: Iterable[str]) -> set[str]:
-    """Each ends in a slash, but for the root, which is empty."""
+    """The folders that hold these paths. Each ends in a slash, except the root, which is empty."""
     return {path[: slash.end()] for path in paths for slash in re.finditer("^|/", path)}

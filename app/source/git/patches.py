@@ -34,7 +34,7 @@ async def paths(git_dir: Path, diff: bytes) -> list[str]:
 
 
 async def commit(git_dir: Path, parent: str, diff: bytes) -> str:
-    """The same diff on the same parent always gives the same commit. No ref points to it."""
+    """Applies the diff to the parent. The same inputs always give the same commit, to which no ref points."""
     if not diff.strip():
         return checked_sha(parent)
     with tempfile.TemporaryDirectory(prefix="quorum-") as folder:
@@ -49,7 +49,7 @@ async def commit(git_dir: Path, parent: str, diff: bytes) -> str:
 
 
 async def _apply(git_dir: Path, diff: bytes, *options: str, index: str = os.devnull) -> bytes:
-    """Not through `git`, which would take a "corrupt patch" for a damaged cache and have it fetched again."""
+    """Runs `git apply`. It avoids `git()`, which would take the words "corrupt patch" for a damaged cache."""
     env = isolated_environment(git_dir) | {"GIT_INDEX_FILE": index}
     output = await run(["git", "apply", *options], env, cwd=git_dir, stdin=diff.removesuffix(b"\n") + b"\n")
     if output.status:

@@ -1,4 +1,4 @@
-"""Running git, and other tools, out of reach of anyone's configuration."""
+"""Runs git and other programs, with limits, and without the machine's or the user's configuration."""
 
 import asyncio
 import os
@@ -114,7 +114,7 @@ async def run(
 
 
 async def _start(command: Sequence[str | bytes | Path], **options: Any) -> Popen[bytes]:
-    """In a thread, since asyncio would hold up the event loop until the system has run the new process."""
+    """Starts it in a thread, since asyncio would hold up the event loop until the system has run the new process."""
     starting = _THREADS.submit(
         lambda: Popen(command, stdin=PIPE, stdout=PIPE, stderr=PIPE, start_new_session=True, **options)
     )
@@ -150,17 +150,17 @@ async def git(
     output = await run(
         ["git", *args], environment, stdin=stdin, limit=limit, lines=cut_at_line, timeout=timeout, keep=keep
     )
-    # Git's own words, without the server's, or the patterns, paths and addresses that it quotes.
-    said = re.sub(r"'.*'|^(fatal: )?remote.*", "", output.errors, flags=re.MULTILINE)
-    if re.search("No space left on device|Disk quota exceeded|Out of diskspace", said):
+    # Only git's own messages: not the server's, nor the patterns, paths and addresses that it quotes.
+    errors = re.sub(r"'.*'|^(fatal: )?remote.*", "", output.errors, flags=re.MULTILINE)
+    if re.search("No space left on device|Disk quota exceeded|Out of diskspace", errors):
         raise SourceError("The disk that holds the git cache is full. Free some space, or lower the cache's size.")
     # git grep reports an object that it cannot read, and carries on as if nothing matched.
-    if _DAMAGE.search(said):
+    if _DAMAGE.search(errors):
         raise damaged(git_dir)
     if output.cut and not cut_at:
         raise SourceError(f"git {args[0]!s} wrote more than the limit of {MAX_OUTPUT_BYTES >> 20} MB.")
     if output.status not in ok and not output.cut:
-        if re.search("bad object|not a tree object|unable to parse object", said):
+        if re.search("bad object|not a tree object|unable to parse object", errors):
             raise SourceError("A commit is not in the git cache. Trying again fetches it.")
         raise SourceError("Git could not read the code.", complaint(output).replace(str(git_dir), "the cache"))
     return output.data
@@ -187,14 +187,16 @@ def make_repository(git_dir: Path, borrows_from: Path | None = None) -> None:
 
 
 def damaged(git_dir: Path) -> Damaged:
+    """Marks the repository to be rebuilt, and returns the error to raise."""
     with suppress(OSError):
         (git_dir / DAMAGED).touch()
     return Damaged("The cached copy of the repository is damaged or incomplete. Trying again fetches it afresh.")
 
 
 def complaint(output: Output) -> str:
-    said = mask(output.errors).replace("␀", " ")
-    lines = [re.sub("^(fatal|error): ", "", line).strip() for line in said.splitlines()]
+    """A program's error output as one short line, with credentials masked."""
+    errors = mask(output.errors).replace("␀", " ")
+    lines = [re.sub("^(fatal|error): ", "", line).strip() for line in errors.splitlines()]
     return " ".join(dict.fromkeys(filter(None, lines)))[:500] or f"exit status {output.status}"
 
 

@@ -44,12 +44,12 @@ class Sandbox:
 
     async def check(self) -> None:
         """Raises SourceError, with the cure, if this machine cannot make the sandbox."""
-        output = await run([*self._walls([]), "true"], {}, timeout=10)
+        output = await run([*self._prefix([]), "true"], {}, timeout=10)
         if output.status and self.folders:
             await Sandbox().check()
             raise SourceError(f"One of its folders is out of the sandbox's reach ({complaint(output)}).")
         if output.status:
-            raise SourceError(_refusal(complaint(output)))
+            raise SourceError(_no_sandbox_message(complaint(output)))
 
     def check_folders(self, data_dir: Path) -> None:
         """Raises SourceError if it would show what it must not. Checked at each use, since a link can be moved."""
@@ -72,11 +72,11 @@ class Sandbox:
             return await self.execute(command, [*options, "--chdir", "/src"])
 
     async def execute(self, command: str, options: Options) -> Output:
-        """Any exit status is a result, and a limit raises Stopped. Cancelling kills all that the command started."""
+        """Runs a shell command, and raises Stopped at a limit. Cancelling kills all that the command started."""
         with tempfile.TemporaryFile() as info:
-            walls = self._walls([*options, "--info-fd", str(info.fileno())])
+            prefix = self._prefix([*options, "--info-fd", str(info.fileno())])
             running = asyncio.ensure_future(
-                run([*walls, "sh", "-c", command], {}, limit=MAX_OUTPUT_BYTES, timeout=2**20, keep=[info.fileno()])
+                run([*prefix, "sh", "-c", command], {}, limit=MAX_OUTPUT_BYTES, timeout=2**20, keep=[info.fileno()])
             )
             try:
                 async with asyncio.timeout(self.seconds):
@@ -93,23 +93,23 @@ class Sandbox:
             raise Stopped(f"It printed more than {MAX_OUTPUT_BYTES >> 20} MB.")
         return output
 
-    def _walls(self, options: Options) -> list[str]:
-        room = self.megabytes * 2**20
-        walls = []
+    def _prefix(self, options: Options) -> list[str]:
+        size = self.megabytes * 2**20
+        prefix = []
         if os.geteuid() == 0:  # root in a namespace would still own root's files, and escape the limit on processes
-            walls += [_program("setpriv"), f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups"]
-        walls += [_program("bwrap"), "--unshare-all", "--unshare-user", "--disable-userns", "--cap-drop", "ALL"]
-        walls += ["--die-with-parent", "--new-session", "--hostname", "sandbox", "--proc", "/proc", "--dev", "/dev"]
+            prefix += [_program("setpriv"), f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups"]
+        prefix += [_program("bwrap"), "--unshare-all", "--unshare-user", "--disable-userns", "--cap-drop", "ALL"]
+        prefix += ["--die-with-parent", "--new-session", "--hostname", "sandbox", "--proc", "/proc", "--dev", "/dev"]
         if self.network:
-            walls.append("--share-net")
-        walls += variables(VARIABLES) + in_memory("/tmp", room) + in_memory("/dev/shm", room) + where_present(SYSTEM)
-        walls += options
+            prefix.append("--share-net")
+        prefix += variables(VARIABLES) + in_memory("/tmp", size) + in_memory("/dev/shm", size) + where_present(SYSTEM)
+        prefix += options
         for folder in self.folders:
-            walls += read_only(folder, folder)
-        walls += ["--remount-ro", "/dev", "--remount-ro", "/"]
-        # Runtimes reserve more than they use, so this only bounds what one process can take between two looks.
-        walls += ["prlimit", f"--data={2 * room + 2**29}", f"--nproc={MAX_PROCESSES}", "--core=0"]
-        return [*walls, "choom", "-n", "1000", "--", "nice"]  # first to go if the machine runs out of memory
+            prefix += read_only(folder, folder)
+        prefix += ["--remount-ro", "/dev", "--remount-ro", "/"]
+        # Runtimes reserve more than they use, so this only bounds what one process can take between two checks.
+        prefix += ["prlimit", f"--data={2 * size + 2**29}", f"--nproc={MAX_PROCESSES}", "--core=0"]
+        return [*prefix, "choom", "-n", "1000", "--", "nice"]  # first to go if the machine runs out of memory
 
 
 def read_only(outside: Path | str, inside: str) -> Options:
@@ -157,6 +157,7 @@ def user() -> int:
 
 
 def hand_over(top: Path) -> None:
+    """Makes the sandbox's user the owner of a folder, if that is not our own user."""
     if os.geteuid() == 0:
         for path in top, *top.rglob("*"):
             os.chown(path, NOBODY, NOBODY, follow_symlinks=False)
@@ -164,11 +165,11 @@ def hand_over(top: Path) -> None:
 
 def _program(name: str) -> str:
     if not (path := shutil.which(name)):
-        raise SourceError(_refusal(f"{name} is not installed"))
+        raise SourceError(_no_sandbox_message(f"{name} is not installed"))
     return path
 
 
-def _refusal(cause: str) -> str:
+def _no_sandbox_message(cause: str) -> str:
     return (
         f"There is no working sandbox, so scripts do not run ({cause}). "
         "It needs bubblewrap 0.8 or later, and unprivileged user namespaces."
@@ -176,7 +177,7 @@ def _refusal(cause: str) -> str:
 
 
 def _memory(info: IO[bytes]) -> int:
-    """Of all below the sandbox's first process, which adopts its orphans."""
+    """The memory used by the descendants of the sandbox's first process, which adopts any orphans."""
     import psutil
 
     total = 0

@@ -120,7 +120,7 @@ class Log(Sarif):
 
 
 def outcome(output: Output) -> Printed:
-    """Output that is not JSON, such as a test runner's, has no results: its exit status is all that it says."""
+    """Parses a script's output. Plain text, such as a test runner's, has an exit status but no results."""
     text = decode(output.data)
     if not 0 <= output.status < 126:  # the shell's own, and signals: whatever it printed may be incomplete
         raise SourceError(f"It exited with status {output.status}: {complaint(output)}")

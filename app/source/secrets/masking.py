@@ -91,7 +91,7 @@ def find(text: str) -> list[Secret]:
 
 
 def _candidates(text: str) -> Iterator[Secret]:
-    """Of two that start together, the earlier one here gives the kind."""
+    """All possible secrets. Of two that start at the same place, the one yielded first gives the kind."""
     yield from _private_keys(text)
     yield from _issued(text)
     for secret in _guessed(text):
@@ -103,12 +103,12 @@ def _candidates(text: str) -> Iterator[Secret]:
 
 
 def _around_code(text: str, secret: Secret) -> Iterator[Secret]:
-    """Anyone can write what looks like a password, and no reviewer would see what it runs."""
+    """The parts of a suspected secret that are not code. Masking code would hide it from reviewers."""
     start, value = secret.start, text[secret.start : secret.end]
     quote = text[start - 1 : start]
     shown = found = list(_CODE.finditer(value))
     if is_random_key(value):  # to show all that could be code would give keys away, so the mark tells of the rest
-        shown = [code for code in found if _can_run(code[0], quote) and _is_meant(code[0])]
+        shown = [code for code in found if _can_run(code[0], quote) and _is_deliberate(code[0])]
     may_call = quote not in ("'", '"') and re.search(r"\w\(.*\)", _CODE.sub("", value))
     secret = replace(secret, may_run=shown != found or bool(may_call))
     for code in shown:
@@ -128,8 +128,8 @@ def _can_run(code: str, quote: str) -> bool:
     return quote != "'"
 
 
-def _is_meant(code: str) -> bool:
-    """Chance seldom gives a path, a pipe, a name alone in brackets, or a word where the command stands."""
+def _is_deliberate(code: str) -> bool:
+    """Whether this is real code, and not chance: it has a path, a pipe, or a word where a command would stand."""
     if re.search(r"[./|;]|^(\$\(|`)[a-z]+[)`]$", code):
         return True
     name = re.match(r"[$#@{(\[`<%=&_]*([a-z]{4,})(?:[$(){}`_-]|$)", code)

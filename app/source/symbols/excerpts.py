@@ -1,4 +1,4 @@
-"""Stretches of a file, as they are shown to a model."""
+"""Excerpts of a file, as they are shown to a model."""
 
 from collections.abc import Iterable, Sequence
 
@@ -23,7 +23,7 @@ def enclosing(file: File, first: int, last: int, most: int) -> list[int]:
 
 
 def numbered(lines: Sequence[str], numbers: Iterable[int], width: int = WIDEST_LINE) -> str:
-    """A gap shows as three dots, and a line that is cut ends in an ellipsis."""
+    """The lines with their numbers. A gap shows as three dots, and a line that is cut ends in an ellipsis."""
     shown, previous = [], None
     for number in sorted(set(numbers)):
         if previous and number > previous + 1:

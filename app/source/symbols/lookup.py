@@ -32,7 +32,7 @@ class Excerpt:
 
 
 async def look_up(snapshot: Snapshot, name: str) -> tuple[list[Excerpt], list[Match]]:
-    """Its definitions and its references, each best first."""
+    """A name's definitions and references, the most relevant first."""
     words = WORD.findall(re.sub(r"<[^<>]*>|\([^*][^()]*\)\W*$", "", name[:LONGEST_LINE]))
     if not words:
         return [], []
@@ -46,10 +46,10 @@ async def look_up(snapshot: Snapshot, name: str) -> tuple[list[Excerpt], list[Ma
     is_cut = len(mentions) >= _MOST_HITS
     candidates = await snapshot.search([bare], regex=True, limit=_MOST_HITS) if is_cut else mentions
 
-    def sort_out() -> tuple[list[Match], list[Match]]:
-        homes = {match.path for match in qualified if defined_name(match.text) == qualifier}
+    def classify() -> tuple[list[Match], list[Match]]:
+        defining_files = {match.path for match in qualified if defined_name(match.text) == qualifier}
         users, is_bare = {match.path for match in qualified}, re.compile(bare).search
-        rank = cache(lambda path: (not is_code(path), path not in homes, path not in users, is_test(path)))
+        rank = cache(lambda path: (not is_code(path), path not in defining_files, path not in users, is_test(path)))
 
         def likeliest_first(matches: Iterable[Match]) -> list[Match]:
             return sorted((match for match in matches if not is_comment(match.text)), key=lambda m: rank(m.path))
@@ -57,12 +57,12 @@ async def look_up(snapshot: Snapshot, name: str) -> tuple[list[Excerpt], list[Ma
         uses = _references(word, qualifier, likeliest_first(mentions))
         return likeliest_first(match for match in candidates if is_bare(match.text)), uses
 
-    candidates, uses = await asyncio.to_thread(sort_out)
+    candidates, uses = await asyncio.to_thread(classify)
     return await _definitions(snapshot, word, qualifier, candidates), uses
 
 
 async def _definitions(snapshot: Snapshot, word: str, qualifier: str, matches: list[Match]) -> list[Excerpt]:
-    """A name that no function or type has is looked for as a field, variable or member of an enum."""
+    """The functions and types of that name, or else the fields, variables and enum members."""
     declared = re.compile(rf"\s*+(?:[\w<>\[\]?*&$.]++ +){{0,5}}(?:self\.|this\.|[*&$@])?{word} *(?:[:;{{]|=[^=]|,$)")
 
     def choose() -> list[Match]:
@@ -80,12 +80,12 @@ async def _definitions(snapshot: Snapshot, word: str, qualifier: str, matches: l
             for start, end in spans[: 8 * _MOST_DEFINITIONS]:
                 owners = [scope.name for scope in file.around(start)]
                 if start <= (end := min(end, len(file.lines))):
-                    is_meant = qualifier in owners or qualifier in WORD.findall(
+                    is_qualified = qualifier in owners or qualifier in WORD.findall(
                         file.lines[start - 1].partition(word)[0]
                     )
-                    found.append((is_meant, _excerpt(file, start, end)))
-        meant = [excerpt for is_meant, excerpt in found if is_meant]
-        return (meant or [excerpt for _, excerpt in found])[:_MOST_DEFINITIONS]
+                    found.append((is_qualified, _excerpt(file, start, end)))
+        qualified = [excerpt for is_qualified, excerpt in found if is_qualified]
+        return (qualified or [excerpt for _, excerpt in found])[:_MOST_DEFINITIONS]
 
     return await asyncio.to_thread(collect)
 
@@ -100,9 +100,9 @@ def _references(word: str, qualifier: str, matches: list[Match]) -> list[Match]:
     """Code before tests and imports, qualified uses before bare ones, and a few from each file."""
     seen = Counter[str]()
 
-    def lateness(match: Match) -> int:
+    def rank(match: Match) -> int:
         seen[match.path] += 1
-        is_aside = is_import(match.text) or not is_code(match.path)
-        return seen[match.path] // 4 + 2 * is_test(match.path) + 3 * is_aside + (qualifier not in match.text)
+        is_minor = is_import(match.text) or not is_code(match.path)
+        return seen[match.path] // 4 + 2 * is_test(match.path) + 3 * is_minor + (qualifier not in match.text)
 
-    return sorted((match for match in matches if defined_name(match.text) != word), key=lateness)[:_MOST_REFERENCES]
+    return sorted((match for match in matches if defined_name(match.text) != word), key=rank)[:_MOST_REFERENCES]

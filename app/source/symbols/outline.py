@@ -1,4 +1,4 @@
-"""What a path or a line is, and what a file defines: by ast-grep where it can, and else by the look of each line."""
+"""Classifies paths and lines, and finds a file's functions and types, with ast-grep or else by indentation."""
 
 import re
 from bisect import bisect_right
@@ -7,7 +7,7 @@ from functools import cached_property, lru_cache
 from pathlib import PurePosixPath
 from typing import TYPE_CHECKING
 
-from app.source.formats.exempt import Rules, is_data
+from app.source.formats.exempt import Exemptions, is_data
 from app.source.symbols.languages import FAMILIES, IMPORTS, LANGUAGES, NODE_KINDS
 
 if TYPE_CHECKING:
@@ -43,7 +43,8 @@ _DEFINITION = re.compile(
 )
 _TYPE = re.compile(rf"\s*+{_MODIFIERS}(?:{_TYPES}) +\w++(?![\w *]*[ *]\w+\()")
 _COMMENT = re.compile(r"\s*+(?://|/\*|\*(?:\s|/|$)|#(?:[\s:]|$)|-- |<!--)")
-_ASIDE = re.compile(r"#|//|(?:\w+: ?;?|where)\s*$")  # may stand at any depth: a directive, comment, label or clause
+# A directive, comment, label or clause may stand at any depth.
+_ANY_INDENT = re.compile(r"#|//|(?:\w+: ?;?|where)\s*$")
 _MESSAGE = re.compile(r"""\"[^"]*+"|(?<![\w&<])'[^']*+'|\s(?://|#) .*|`[\w.()]++`""")
 _IMPORT = re.compile(
     r"""\s*(?:(?:import|from|using|use|package|namespace|#\s*include) [^(]|(?:\w+ )?"[\w./-]+/[\w.-]+"$)"""
@@ -150,7 +151,7 @@ def is_test(path: str) -> bool:
 @lru_cache(maxsize=8192)
 def is_code(path: str) -> bool:
     """Whether people write the file for a program to read, as opposed to prose, data and other people's code."""
-    is_other = _PROSE.search(path) or (is_data(path) and not language_of(path)) or Rules((), {}).reason(path)
+    is_other = _PROSE.search(path) or (is_data(path) and not language_of(path)) or Exemptions((), {}).reason(path)
     return path.isprintable() and not is_other
 
 
@@ -209,7 +210,7 @@ def _indented_spans(lines: list[str]) -> list[tuple[str, int, int, bool]]:
     spans: dict[int, tuple[str, int, int, bool]] = {}
     unfinished: list[tuple[int, int]] = []
     for number, line in enumerate(lines, 1):
-        if not (code := line.lstrip()) or _ASIDE.match(code):
+        if not (code := line.lstrip()) or _ANY_INDENT.match(code):
             continue
         indent = len(line) - len(code)
         bracket = code[0] in "{})]" or code.rstrip() == "end"

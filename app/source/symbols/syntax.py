@@ -25,7 +25,7 @@ _TEMPLATE = re.compile(r"(?<!\$)\{\{|\{%|<%")
 
 
 def parses(path: str, text: str) -> bool | None:
-    """None if there is no telling: the language is unknown, or the file is a template or very large."""
+    """None if that is not known: the language is unknown, or the file is a template or very large."""
     line = error_line(path, text)
     return None if line is None else line == 0
 
@@ -36,7 +36,7 @@ def has_own_parser(path: str) -> bool:
 
 
 def error_line(path: str, text: str) -> int | None:
-    """The line of the first syntax error, 0 if there is none, or None if there is no telling."""
+    """The line of the first syntax error, 0 if there is none, or None if that is not known."""
     language, text = _language(path), text.removeprefix("\ufeff")
     if not language or len(text) > MAX_PARSED_CHARS:
         return None
@@ -66,7 +66,7 @@ def _language(path: str) -> str | None:
 
 
 def _python(text: str) -> int | None:
-    """Ruff knows syntax that is newer than the interpreter that runs us."""
+    """Asks ruff, which knows syntax that is newer than our own interpreter."""
     command = [tool("ruff"), *RUFF, "--select=E902", "-"]
     done = subprocess.run(command, input=text.encode(errors="replace"), env={}, cwd="/", capture_output=True)
     if done.returncode not in (0, 1):
@@ -117,10 +117,10 @@ def _grammar(language: str, text: str) -> int:
     from ast_grep_py import SgRoot
 
     root = SgRoot(text, language).root()
-    # The parser gets past a missing bracket by supposing one, which has no text.
-    fault = root.find(kind="ERROR") or next(filter(_is_supposed, root.find_all(regex=r"\A\z")), None)
+    # The parser gets past a missing bracket by inserting a node that has no text.
+    fault = root.find(kind="ERROR") or next(filter(_is_missing_node, root.find_all(regex=r"\A\z")), None)
     return fault.range().start.line + 1 if fault else 0
 
 
-def _is_supposed(node: "SgNode") -> bool:
+def _is_missing_node(node: "SgNode") -> bool:
     return not node.is_named() or node.kind().endswith("identifier")

@@ -37,7 +37,7 @@ class Intake:
         self._storing: asyncio.Task[None] | None = None
 
     async def accept(self, delivery: str, job: Job) -> bool:
-        """Returns once it is committed: True for a delivery's first arrival, whichever replica that was at."""
+        """Stores the job, and returns once that is committed. False if any replica has seen this delivery before."""
         answer = asyncio.Future[bool]()
         self._waiting[answer] = delivery, type(job).__name__, job.priority, job.model_dump_json().encode(), cause()
         if self._storing is None or self._storing.done():
@@ -52,7 +52,7 @@ class Intake:
                 async with asyncio.timeout(STORE_SECONDS), self._db.connection(patience=0, reserved=True) as connection:
                     rows = {row[0]: row for row in batch.values()}.values()
                     unseen = {row["key"] for row in await connection.fetch(STORE, *zip(*rows, strict=True))}
-                    for answer, (delivery, *_) in batch.items():  # now, since giving the connection back takes passes
+                    for answer, (delivery, *_) in batch.items():  # now, since releasing the connection takes time
                         if not answer.done():
                             answer.set_result(delivery in unseen)
                         unseen.discard(delivery)

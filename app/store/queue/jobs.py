@@ -1,4 +1,4 @@
-"""Typed jobs on PgQueuer. A job may run twice, or twice at once, so each handler fences its own writes."""
+"""Typed jobs on PgQueuer. A job may run twice, or twice at once, so each handler must guard its writes."""
 
 from contextvars import ContextVar
 from datetime import timedelta
@@ -28,7 +28,7 @@ class Superseded(Exception):
 
 
 class Obsolete(Exception):
-    """What the job was for is over."""
+    """The job is no longer needed, and is dropped."""
 
 
 class Later(Exception):
@@ -53,7 +53,7 @@ async def enqueue(tx: Tx, job: Job, *, delay: float = 0, priority: int | None = 
 
 
 async def enqueue_alone(tx: Tx, job: Job, key: str) -> bool:
-    """False, and nothing is added, while a job with this key is waiting or running on any replica."""
+    """Enqueues the job, unless one with this key is waiting or running on any replica. False if one is."""
     payload = job.model_dump_json().encode()
     ids = await queries(tx).enqueue(type(job).__name__, payload, job.priority, dedupe_key=key, on_conflict="skip")
     return ids[0] is not None

@@ -1,4 +1,4 @@
-"""Looking at and looking after PgQueuer's tables."""
+"""Queries and upkeep of PgQueuer's tables."""
 
 import asyncpg
 

@@ -34,7 +34,7 @@ logging.getLogger("pgqueuer").addFilter(lambda record: not (record.exc_info and 
 
 
 class _Manager(pgqueuer.QueueManager):
-    """PgQueuer's own limit is on all kinds together, so a flood of one would hold up the others."""
+    """Limits running jobs by kind. PgQueuer limits only the total, so a flood of one kind would block the rest."""
 
     def __init__(self, queries: pgqueuer.Queries) -> None:
         super().__init__(queries)
@@ -65,9 +65,10 @@ class Worker:
         handler: Callable[[J], Awaitable[None]],
         give_up: Callable[[J, Exception], Awaitable[None]] | None = None,
     ) -> None:
-        """After its last attempt a job is kept for Retry, and `give_up` tells whoever was waiting for it.
+        """Registers the handler for a kind of job.
 
-        Until that has worked the job stays in the queue, or they would wait for ever.
+        After its last attempt a job is kept for Retry, and `give_up` reports the failure. The job stays in the queue
+        until that has worked, so that nothing waits for it for ever.
         """
         name = kind.__name__
 
@@ -124,7 +125,7 @@ class Worker:
             task.cancel()
 
     async def _interruptibly(self, job_id: int, work: Awaitable[None]) -> None:
-        # PgQueuer deletes a job whose own task is cancelled, so the work gets a task apart.
+        # PgQueuer deletes a job whose own task is cancelled, so the work runs in a separate task.
         self._running[job_id] = task = asyncio.ensure_future(work)
         if self._manager.shutdown.is_set():
             task.cancel()

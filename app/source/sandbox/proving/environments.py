@@ -32,11 +32,11 @@ class Environment:
 
 
 class Environments:
-    """An environment is a folder, with its outcome beside it once it is whole. Whoever uses it shares its lock."""
+    """An environment is a folder, with its outcome stored beside it when complete. Its users hold a shared lock."""
 
     def __init__(self, data_dir: Path) -> None:
         self.root = data_dir / "environments"
-        self._turns = asyncio.Semaphore(SET_UPS_AT_ONCE)
+        self._slots = asyncio.Semaphore(SET_UPS_AT_ONCE)
 
     async def check(self, settings: Instance) -> None:
         """Raises SourceError, with the cure, if proofs cannot run on this machine."""
@@ -68,7 +68,7 @@ class Environments:
         with folder.with_suffix(".lock").open("a") as lock:
             while not (try_lock(lock, fcntl.LOCK_SH) and (outcome := _stored(folder, failure))):
                 fcntl.flock(lock, fcntl.LOCK_UN)
-                async with self._turns:
+                async with self._slots:
                     if try_lock(lock, fcntl.LOCK_EX) and not _stored(folder, failure):
                         outcome = await SetUp(folder, settings).run(base, wanted.command)
                         with whole(failure if outcome.failure else folder.with_suffix(".json")) as file:
@@ -80,23 +80,23 @@ class Environments:
             yield Environment(folder, wanted, outcome)
 
     async def keep_only(self, repositories: Collection[str]) -> None:
-        """Deletes those of all other repositories on GitHub."""
+        """Deletes the environments of all other repositories on GitHub."""
         for folder in self.root.glob("[0-9]*/*"):
             if folder.relative_to(self.root).as_posix() not in repositories:
                 await remove(folder)
 
     async def _trim(self, limit: int) -> None:
-        """Those used longest ago go first. A folder with no outcome was left by a set-up that was killed."""
-        room = limit
+        """Deletes the least recently used past the limit, and any folder that a killed set-up left behind."""
+        free = limit
         for path in sorted(self.root.glob("*/*/*.lock"), key=lambda path: -path.stat().st_mtime):
             folder, stored = path.with_suffix(""), path.with_suffix(".json")
             size = outcome.size if (outcome := _read(stored)) else 0
-            with _alone(path) as unused:
-                if unused and folder.exists() and not 0 < size <= room:
+            with _exclusive_lock(path) as unused:
+                if unused and folder.exists() and not 0 < size <= free:
                     stored.unlink(missing_ok=True)
                     await remove(folder)
                 else:
-                    room -= size
+                    free -= size
 
     def _make(self, folder: Path) -> None:
         """Under root the sandbox has another user, who must be able to pass through."""
@@ -123,7 +123,7 @@ def _read(file: Path) -> Outcome | None:
 
 
 @contextlib.contextmanager
-def _alone(path: Path) -> Iterator[bool]:
+def _exclusive_lock(path: Path) -> Iterator[bool]:
     with path.open("a") as lock:
         yield try_lock(lock, fcntl.LOCK_EX)
 

@@ -1,4 +1,4 @@
-"""Set-up's only way out of the sandbox: a Unix socket to squid, which admits the hosts that the operator lists."""
+"""Network access for installing dependencies: a Unix socket to squid, which allows only the listed hosts."""
 
 import asyncio
 import contextlib
@@ -76,7 +76,7 @@ async def serving(hosts: Sequence[str], seconds: float) -> AsyncIterator[Proxy]:
         options += bubblewrap.where_present(["/etc/resolv.conf", "/etc/hosts", "/etc/squid/mime.conf"])
         squid = asyncio.ensure_future(Sandbox(2 * seconds, network=True).execute(command, options))
         try:
-            if ended := await first_of(asyncio.shield(squid), _appears(folder / "socket")):
+            if ended := await first_of(asyncio.shield(squid), _wait_for_file(folder / "socket")):
                 raise SourceError(f"The proxy did not start: {complaint(ended)}")
             yield Proxy(folder)
         finally:
@@ -84,7 +84,7 @@ async def serving(hosts: Sequence[str], seconds: float) -> AsyncIterator[Proxy]:
             await asyncio.gather(squid, return_exceptions=True)
 
 
-async def _appears(path: Path) -> None:
+async def _wait_for_file(path: Path) -> None:
     while not path.exists():
         await asyncio.sleep(0.02)
 

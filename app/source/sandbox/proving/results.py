@@ -18,7 +18,7 @@ class Execution(BaseModel):
 
 
 class Trial(BaseModel):
-    """A run is left out when those before it have settled the matter."""
+    """The runs of one proof. A run is skipped when the earlier ones already decide the result."""
 
     head: Execution
     base: Execution | None = None

@@ -47,9 +47,9 @@ class SetUp:
             async with layout.packed(base) as commit:
                 await self._install(commit, command, outcome)
             await run(["chmod", "-R", "u+rwX", self.folder], os.environ)
-            await asyncio.to_thread(self._sort_out, commit, outcome)
+            await asyncio.to_thread(self._keep_dependencies, commit, outcome)
             await remove(self.folder / "src", self.folder / "tmp")
-            outcome.size = await self._measured()
+            outcome.size = await self._checked_size()
         except SourceError as error:
             outcome.failure = str(error)
         finally:
@@ -58,22 +58,22 @@ class SetUp:
         return outcome
 
     async def _install(self, commit: layout.Packed, command: str, outcome: Outcome) -> None:
-        walls = Sandbox(SECONDS, max(self.settings.proof_megabytes, LEAST_MEGABYTES), self.settings.proof_folders)
+        sandbox = Sandbox(SECONDS, max(self.settings.proof_megabytes, LEAST_MEGABYTES), self.settings.proof_folders)
         options = bubblewrap.writable(self.folder / "tmp", "/tmp") + bubblewrap.writable(self.folder / "src", "/src")
-        options += bubblewrap.writable(self.folder / "home", layout.HOME) + commit.options(walls.folders)
-        async with proxy.serving(self.settings.proof_hosts, SECONDS) as way_out:
-            options += way_out.options + bubblewrap.variables({"SETUP": command})
+        options += bubblewrap.writable(self.folder / "home", layout.HOME) + commit.options(sandbox.folders)
+        async with proxy.serving(self.settings.proof_hosts, SECONDS) as network:
+            options += network.options + bubblewrap.variables({"SETUP": command})
             # Installers of git hooks, such as husky, fail outside a repository.
             script = f'exec 2>&1; {proxy.BRIDGE}\ngit init -q 2>/dev/null; {layout.UNPACK} && sh -ec "$SETUP"'
             try:
-                output = await first_of(walls.execute(script, options), self._watch_disk())
+                output = await first_of(sandbox.execute(script, options), self._watch_disk())
             finally:
-                outcome.unlisted, outcome.private = way_out.refused("unlisted"), way_out.refused("private")
+                outcome.unlisted, outcome.private = network.refused("unlisted"), network.refused("private")
         outcome.ending = bubblewrap.ending(output)
         if output.status:
             raise SourceError(f"It exited with status {output.status}.")
 
-    def _sort_out(self, commit: layout.Packed, outcome: Outcome) -> None:
+    def _keep_dependencies(self, commit: layout.Packed, outcome: Outcome) -> None:
         outcome.places = installed.keep(self.folder / "src", self.folder / "kept", commit.files)
         for name, inside in ("kept", "/src"), ("home", layout.HOME):
             installed.link_copies(self.folder / name, commit.files)
@@ -82,10 +82,10 @@ class SetUp:
 
     async def _watch_disk(self) -> Never:
         while True:
-            await self._measured()
+            await self._checked_size()
             await asyncio.sleep(MEASURE_SECONDS)
 
-    async def _measured(self) -> int:
+    async def _checked_size(self) -> int:
         kilobytes = int((await run(["du", "-sk", self.folder], os.environ)).data.split()[0])
         if kilobytes > (limit := self.settings.environment_megabytes) * 1024:
             raise Stopped(f"It wrote more than the {limit:,} MB that dependencies may take.")

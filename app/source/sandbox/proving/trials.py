@@ -26,7 +26,7 @@ class FixedFile:
 
 @dataclass(frozen=True)
 class ProofRunner:
-    walls: Sandbox
+    sandbox: Sandbox
     environment: Environment
 
     async def trial(self, script: str, base: Packed, head: Packed, fix: FixedFile | None) -> Trial:
@@ -40,10 +40,10 @@ class ProofRunner:
 
     async def run(self, script: str, commit: Packed, fix: FixedFile | None = None) -> Execution:
         """Each run starts from a fresh copy in memory, so nothing that it writes outlives it."""
-        room = self.walls.megabytes * 2**20
+        size = self.sandbox.megabytes * 2**20
         steps = ["exec 2>&1", layout.UNPACK, f'if [ -d /warm ]; then cp -r /warm/. "$HOME/{COPIED}"; fi']
-        options = bubblewrap.in_memory("/src", commit.size + room) + bubblewrap.in_memory(layout.HOME, room)
-        options += commit.options(self.walls.folders) + self._dependencies(installed.with_folders(commit.files))
+        options = bubblewrap.in_memory("/src", commit.size + size) + bubblewrap.in_memory(layout.HOME, size)
+        options += commit.options(self.sandbox.folders) + self._dependencies(installed.with_folders(commit.files))
         options += bubblewrap.variables({"UV_NO_SYNC": "1"})
         inputs = {"proof.sh": script.replace("\r\n", "\n").encode()}
         if fix:
@@ -53,7 +53,7 @@ class ProofRunner:
         command = " && ".join([*steps, "echo started", "sh /input/proof.sh"])
         try:
             async with bubblewrap.scratch(inputs) as given:
-                output = await self.walls.execute(command, options + bubblewrap.read_only(given, "/input"))
+                output = await self.sandbox.execute(command, options + bubblewrap.read_only(given, "/input"))
         except Stopped as limit:
             return Execution(result=Result.STOPPED, ending=str(limit))
         if not output.data.startswith(STARTED):
@@ -65,7 +65,7 @@ class ProofRunner:
 
     async def look(self, command: str, values: Mapping[str, str]) -> Output:
         """Runs a command of Quorum's own among the dependencies, with no commit."""
-        return await self.walls.execute(command, self._dependencies(set()) + bubblewrap.variables(values))
+        return await self.sandbox.execute(command, self._dependencies(set()) + bubblewrap.variables(values))
 
     def _dependencies(self, tracked: set[str]) -> Options:
         """Read-only, at the paths where they were installed, unless the commit has files of its own there."""

@@ -1,4 +1,4 @@
-"""How the two sides of a text file become the rows that are read."""
+"""Diffs the two sides of text files, as lines, as notebook cells or as packages."""
 
 import asyncio
 from collections.abc import Sequence
@@ -24,50 +24,51 @@ class Sides:
 
 
 @dataclass
-class Reading:
+class TextDiff:
     form: Form = "lines"
     notes: list[str] = field(default_factory=list)
     sections: list[Section] = field(default_factory=list)
     regions: list[Region] = field(default_factory=list)
     base_text: str = ""
     head_text: str = ""
-    compared: tuple[bytes, bytes] | None = None  # what to compare, where the files themselves will not do
+    compared: tuple[bytes, bytes] | None = None  # what to compare, where git's lines are not the lines shown
 
 
-async def read(git_dir: Path, files: Sequence[Sides]) -> list[Reading]:
-    readings, patches = await asyncio.gather(
-        asyncio.to_thread(lambda: [_begin(file) for file in files]),
+async def diff_all(git_dir: Path, files: Sequence[Sides]) -> list[TextDiff]:
+    diffs, patches = await asyncio.gather(
+        asyncio.to_thread(lambda: [_prepare(file) for file in files]),
         compare.compare(git_dir, {index: (file.old, file.new) for index, file in enumerate(files)}),
     )
-    shown = patches | await compare.compare(git_dir, {n: r.compared for n, r in enumerate(readings) if r.compared})
+    shown = patches | await compare.compare(git_dir, {n: r.compared for n, r in enumerate(diffs) if r.compared})
 
     def finish() -> None:
-        for index, reading in enumerate(readings):
-            reading.regions = compare.regions(patches[index])
-            if reading.form != "packages":
+        for index, diff in enumerate(diffs):
+            diff.regions = compare.regions(patches[index])
+            if diff.form != "packages":
                 # Split here, a file at a time: Python would keep the memory of a whole batch's lines for good.
-                before, after = _lines(reading.base_text, reading.form), _lines(reading.head_text, reading.form)
-                reading.sections = compare.sections(shown[index], before, after)
+                before, after = _lines(diff.base_text, diff.form), _lines(diff.head_text, diff.form)
+                diff.sections = compare.sections(shown[index], before, after)
 
     await asyncio.to_thread(finish)
-    return readings
+    return diffs
 
 
-def _begin(file: Sides) -> Reading:
+def _prepare(file: Sides) -> TextDiff:
+    """Decodes and masks both sides, and chooses the form in which they are shown."""
     old = b"" if file.as_new else file.old
     if is_lock_file(file.path) and (found := lock_files.differences(decoded(old), decoded(file.new))):
         packages, usual = found
         note = "lock file, as the packages that differ" + (f", from {usual} unless it says otherwise" if usual else "")
-        return Reading("packages", [note], [("", rows) for rows in packages] if file.new else [])
+        return TextDiff("packages", [note], [("", rows) for rows in packages] if file.new else [])
     before, after = readable(file.path, old), readable(file.path, file.new)
-    reading = Reading(base_text=before, head_text=after)
+    diff = TextDiff(base_text=before, head_text=after)
     if notebooks.is_notebook(file.path) and (after or before).startswith((notebooks.FILLER, "# %%")):
-        reading.form, reading.notes = "cells", ["notebook, as its cells without outputs"]
+        diff.form, diff.notes = "cells", ["notebook, as its cells without outputs"]
     if not is_utf8(file.new):
-        reading.notes.append("no longer saved as plain UTF-8" if old and is_utf8(old) else "not saved as plain UTF-8")
-    if file.as_new or reading.form == "cells" or not (_is_by_line(old, before) and _is_by_line(file.new, after)):
-        reading.compared = _joined(_lines(before, reading.form)), _joined(_lines(after, reading.form))
-    return reading
+        diff.notes.append("no longer saved as plain UTF-8" if old and is_utf8(old) else "not saved as plain UTF-8")
+    if file.as_new or diff.form == "cells" or not (_is_by_line(old, before) and _is_by_line(file.new, after)):
+        diff.compared = _joined(_lines(before, diff.form)), _joined(_lines(after, diff.form))
+    return diff
 
 
 def _lines(text: str, form: Form) -> list[Line]:
