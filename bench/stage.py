@@ -151,7 +151,6 @@ async def staged() -> AsyncIterator[Stage]:
         stack.callback((cluster := Cluster(folder)).release)
         cluster.start()
         story = await stack.enter_async_context(telling(cluster.url, folder, patch))
-        patch.delenv("QUORUM_LEVEL")  # stories choose one, and a bench measures the default
         story.github.rate_limit = 10**9
         stack.push_async_callback((sql := await asyncpg.connect(cluster.url)).close)
         yield Stage(story, cluster, sql)

@@ -1,5 +1,5 @@
 import asyncio
-import itertools
+import contextlib
 import os
 import shutil
 import tempfile
@@ -12,11 +12,11 @@ from hypothesis import settings
 from app.store.cluster import Cluster
 from app.store.database import Database
 from app.store.migrate import migrate
+from tests.databases import ReusedDatabase, administer
 from tests.story import telling
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
-numbers = itertools.count()
 
 
 @pytest.fixture(autouse=True)
@@ -24,6 +24,23 @@ def clean_environment(monkeypatch):
     for name in list(os.environ):
         if name.startswith(("QUORUM_", "ANTHROPIC_", "OPENAI_")):
             monkeypatch.delenv(name)
+
+
+@pytest.fixture(autouse=True)
+async def cancel_leftover_tasks():
+    """All tests share one event loop, so that they can share connections and a browser."""
+    earlier = asyncio.all_tasks()
+    yield
+    leftover = asyncio.all_tasks() - earlier - {asyncio.current_task()}
+    for task in leftover:
+        task.cancel()
+    await asyncio.gather(*leftover, return_exceptions=True)
+
+
+@pytest.fixture(autouse=True)
+def review_level(clean_environment, monkeypatch, request):
+    if request.node.get_closest_marker("balanced"):
+        monkeypatch.setenv("QUORUM_LEVEL", "balanced")
 
 
 @pytest.fixture
@@ -34,20 +51,12 @@ def data_dir():
     shutil.rmtree(folder, ignore_errors=True)
 
 
-async def administer(url, *statements):
-    connection = await asyncpg.connect(url)
-    for statement in statements:
-        await connection.execute(statement)
-    await connection.close()
-
-
 @pytest.fixture(scope="session")
-def cluster():
+async def cluster():
     """One server for all tests, with a migrated database to copy."""
     cluster = Cluster(Path(tempfile.mkdtemp(prefix="quorum-")))
     cluster.start()
-
-    async def prepare():
+    try:
         await administer(
             cluster.url, "ALTER SYSTEM SET fsync = off", "SELECT pg_reload_conf()", "CREATE DATABASE migrated"
         )
@@ -55,21 +64,24 @@ def cluster():
         await db.open()
         await migrate(db)
         await db.close()
-
-    try:
-        asyncio.run(prepare())
         yield cluster
     finally:
         cluster.release()
         shutil.rmtree(cluster.data_dir)
 
 
+@pytest.fixture(scope="session")
+async def reused_database(cluster):
+    with contextlib.closing(ReusedDatabase(cluster)) as database:
+        yield database
+
+
 @pytest.fixture
-async def database_url(cluster):
-    name = f"test_{next(numbers)}"
-    await administer(cluster.url, f"CREATE DATABASE {name} TEMPLATE migrated")
-    yield cluster.url.replace("/postgres?", f"/{name}?")
-    await administer(cluster.url, f"DROP DATABASE {name} WITH (FORCE)")
+async def database_url(reused_database, monkeypatch):
+    """A migrated database with no rows."""
+    await reused_database.reset()
+    monkeypatch.setattr(asyncpg, "create_pool", reused_database.create_pool)
+    return reused_database.url
 
 
 @pytest.fixture
@@ -88,10 +100,8 @@ def wire():
 
 
 @pytest.fixture
-async def unstarted(database_url, tmp_path, monkeypatch, wire, request):
+async def unstarted(database_url, tmp_path, monkeypatch, wire):
     async with telling(database_url, tmp_path, monkeypatch, wire) as story:
-        if request.node.get_closest_marker("default_level"):
-            monkeypatch.delenv("QUORUM_LEVEL")
         yield story
 
 

@@ -69,7 +69,6 @@ async def main(folder):
             name: value for name, value in variables(github, model, model_url).items() if not (own and "MODEL" in name)
         }
         os.environ.update(given, QUORUM_DATA_DIR=str(folder), QUORUM_DATABASE_URL="", QUORUM_MASTER_KEY="")
-        del os.environ["QUORUM_LEVEL"]  # the stories' own, which is not the default
         story = Story(github, model, model_url)
         await story.start()
         try:

@@ -35,7 +35,6 @@ def variables(github, model, model_url, wire="openai-chat"):
         "github_client_id": github.client_id,
         "github_client_secret": github.client_secret,
         "poll_seconds": 3600,
-        "level": "balanced",  # so that stories have several seats to tell apart
         "model": access["model"],
         "model_base_url": access["base_url"],
         "model_api_key": access["api_key"],

@@ -84,7 +84,8 @@ async def fleet(folder, **settings):
     async with FakeGitHub(folder / "github").serving() as github, serve(model.app) as model_url:
         github.rate_limit, github.echo = 10**9, False
         github.repository("acme/shop")
-        own = {"database_url": cluster.url, "master_key": new_key(), "log_format": "text", **settings}
+        own = {"database_url": cluster.url, "master_key": new_key(), "log_format": "text", "level": "balanced"}
+        own |= settings
         environment = {
             name: value for name, value in os.environ.items() if not re.match("QUORUM_|OTEL_|OPENAI_|ANTHROPIC_", name)
         }

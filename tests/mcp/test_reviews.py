@@ -2,6 +2,8 @@
 
 import asyncio
 
+import pytest
+
 from app.mcp import shapes
 from tests.fakes.model import Reply, submit
 from tests.fakes.panel import bug, diff_of, panel, rule, scripted
@@ -130,8 +132,10 @@ async def test_a_finding_that_the_lead_dismisses_is_not_posted_and_an_unread_cha
         await story.after(agent.call("add_finding", **at, **FAULT, priority="p0"))
     assert [node.status for node in await story.nodes(pull)] == ["dismissed"]
     assert (pull.inline, pull.conclusion) == ([], "action_required")
+    assert "- Not read by engineer: `ratio.py`." in pull.page
 
 
+@pytest.mark.balanced
 async def test_a_stopped_run_leaves_the_review_incomplete_until_it_is_started_again(story, monkeypatch):
     monkeypatch.setattr(shapes, "PAGE_SIZE", 1)
     release = held(story, "architect")

@@ -14,7 +14,7 @@ from app.front import Front
 from app.store.cluster import Cluster
 from app.store.settings import Boot
 from app.store.store import open_store
-from tests.conftest import administer
+from tests.databases import administer
 from tests.story import until
 
 QUORUM = Path(sys.executable).with_name("quorum")

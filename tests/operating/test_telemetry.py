@@ -46,9 +46,9 @@ async def scraped(story):
 
 async def test_ids_follow_each_delivery_and_metrics_count_its_review(story, logged):
     def overloaded_at_first(request):
-        return Reply(status=529, headers={"retry-after": "0"}) if story.seats.count("qa") % 2 else usual(request)
+        return Reply(status=529, headers={"retry-after": "0"}) if story.seats.count("engineer") % 2 else usual(request)
 
-    usual, story.model.answer = story.model.answer, scripted(qa=overloaded_at_first)
+    usual, story.model.answer = story.model.answer, scripted(engineer=overloaded_at_first)
     await story.services.store.save({"rounds_at_once": 1}, "operator")  # so that one round lets in the other
     before = await scraped(story)
     await story.repo.open({"a.py": bug()})
@@ -111,6 +111,7 @@ def test_a_line_on_a_terminal_cannot_be_forged():
         assert logs.Formatter(as_json=False).format(record)[20:] == r"INFO    a\nERROR b\x1b[2J [redacted]  [round=7]"
 
 
+@pytest.mark.balanced
 async def test_no_secret_is_logged_stored_or_posted_when_everything_quotes_it(unstarted, logged, monkeypatch, tmp_path):
     story, github = unstarted, unstarted.github
     password, committed = "the-database-password", f"ghp_{secrets.token_hex(18)}"

@@ -93,6 +93,8 @@ async def test_its_work_is_finished_with_no_comment_repeated_and_nothing_passing
     await story.settled()
     waiting = {"clean": "success", "unread": "action_required", "paused": "action_required"}
     assert conclusions() == dict.fromkeys(pulls, "failure") | waiting
+    assert "Not read by" in pulls["unread"].check["output"]["summary"]
+    assert "paused by" in pulls["paused"].check["output"]["title"]
     assert all(run["status"] == "completed" for run in ruled.repo.check_runs.values())
     assert [len(pulls[name].checks) for name in ("ruling", "reading")] == [1, 1]
     posted = Counter(f"{name}.py" for name in ("stands", "mended", "meant", "queued", "ruling", "reading", "pending"))

@@ -2,6 +2,8 @@
 
 import asyncio
 
+import pytest
+
 from app.review.actions import pipeline_actions
 from app.review.round import dossier
 from app.store.errors import Refused
@@ -59,6 +61,7 @@ async def test_a_round_ends_with_its_seats_when_a_later_part_cannot_be_built(sto
     assert "The disk is full" in summary(pull)
 
 
+@pytest.mark.balanced
 async def test_a_reviewer_step_waits_for_the_seat_that_the_panel_gave_its_agent(story):
     grave = {"key": "reviewer_findings.findings.priority", "test": "equals", "value": "p0"}
     paths = "opened space qa gate:yes security publish", "gate:no publish"

@@ -74,7 +74,7 @@ async def test_a_route_that_reads_nothing_or_publishes_nothing_does_not_pass(sto
 
 async def test_two_templates_share_a_check_and_one_is_cancelled_and_retried(story):
     await use(story, "opened security publish", alone=False)
-    holds = {"security": asyncio.Event(), "qa": asyncio.Event()}
+    holds = {"security": asyncio.Event(), "engineer": asyncio.Event()}
     story.model.answer = lambda request: Reply([submit()], hold=holds.get(request.seat))
     pull = await story.repo.open(CLEAN)
     await until(lambda: set(holds) <= set(story.seats))
@@ -85,7 +85,7 @@ async def test_two_templates_share_a_check_and_one_is_cancelled_and_retried(stor
     await until(lambda: story.seats.count("security") == 2)
     async with story.tx() as tx:
         await pipeline_actions.cancel(tx, "maintainer", run.id)
-    holds["qa"].set()
+    holds["engineer"].set()
     await story.settled()
     assert (len(pull.checks), pull.conclusion) == (1, "action_required")
     assert "maintainer cancelled the run" in pull.check["output"]["summary"]
@@ -103,6 +103,7 @@ async def test_a_retry_repeats_only_what_failed_on_the_graph_that_the_run_began_
     pull, other = await story.reviewed({"ratio.py": bug(priority="p1")}), await story.reviewed(CLEAN)
     [run], [stale] = await runs_of(story, pull), await runs_of(story, other)
     assert (run.status, pull.conclusion, len(pull.inline)) == ("failed", "action_required", 1)
+    assert "The step security of own failed" in pull.check["output"]["title"]
     assert statuses(run) == {"opened": "done", "qa": "done", "security": "failed"}
 
     story.model.answer = panel

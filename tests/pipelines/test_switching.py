@@ -15,7 +15,7 @@ async def test_what_was_opened_or_pushed_while_a_template_was_off_is_read_once_i
     await closed.close()
     opened = await story.reviewed({"e.py": bug()})
     assert (opened.conclusion, pushed.conclusion) == ("action_required", "action_required")
-    assert "pr_review is switched off" in opened.check["output"]["title"]
+    assert all("pr_review is switched off" in pull.check["output"]["title"] for pull in (opened, pushed))
 
     for enabled in True, False, True:
         await act(story, template_actions.switch, "pr_review", enabled)

@@ -6,7 +6,7 @@ import re
 
 import asyncpg
 
-from tests.conftest import administer
+from tests.databases import administer
 
 TABLES = "SELECT oid::regclass::text FROM pg_class WHERE relkind = 'r' AND relnamespace = 'public'::regnamespace"
 TENANT_TABLES = f"{TABLES} AND EXISTS (SELECT FROM pg_attribute WHERE attrelid = oid AND attname = 'workspace_id')"

@@ -10,8 +10,6 @@ from tests.fakes.panel import bug, diff_of, report, rule, scripted
 from tests.pipelines.drawing import use
 from tests.stories.test_earned import shown
 
-pytestmark = pytest.mark.default_level
-
 
 def request_of(story, seat):
     return next(request for request in story.model.requests if request.seat == seat)

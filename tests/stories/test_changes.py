@@ -1,12 +1,8 @@
 """People are told what a pull request changes, and it stays true as the pull request moves."""
 
-import pytest
-
 from tests.fakes.model import Reply, submit
 from tests.fakes.panel import diff_of, panel, scripted
 from tests.mcp.agents import agent_of
-
-pytestmark = pytest.mark.default_level
 
 LONG = "".join(f"line_{n} = {n}\n" for n in range(1, 61))
 AS_COMMENT = {".github/quorum.yml": "summary: comment\n"}

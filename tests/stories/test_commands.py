@@ -52,7 +52,7 @@ async def test_dismissing_and_reopening_move_the_check_and_the_lesson(story, pul
 async def test_a_lesson_stays_in_its_repository_until_it_is_forgotten(story, pull, say):
     [reply] = await say("writer", "/quorum remember Prices are in cents.")
     assert reply == "“Prices are in cents.” is now lesson L1, for the whole repository. `/quorum forget L1` removes it."
-    story.model.answer = scripted(qa=[[("recall", {"query": "prices"})], [submit()]])
+    story.model.answer = scripted(engineer=[[("recall", {"query": "prices"})], [submit()]])
     await story.after(story.github.repository("acme/site", {"a.py": "a = 0\n"}).open({"b.py": "b = 1\n"}))
     assert not any("cents" in request.system + request.text for request in story.model.requests)
     await story.after(story.repo.open({"b.py": "b = 1\n"}))
@@ -147,6 +147,7 @@ async def test_a_paused_pull_request_does_not_pass_by_silence(story, pull, say):
     assert pull.conclusion == "success"
 
 
+@pytest.mark.balanced
 async def test_cancel_stops_the_calls_and_the_check_does_not_pass(story, pull, say):
     story.model.answer = lambda _: Reply([submit()], hold=asyncio.Event())
     story.model.requests.clear()
@@ -165,7 +166,7 @@ async def test_a_draft_from_a_deleted_fork_is_reviewed_when_asked(story):
     pull = await story.reviewed({"a.py": bug()}, author="stranger", fork=True, draft=True)
     await pull.delete_fork()
     await story.after(pull.comment("writer", "/quorum review"))
-    assert (pull.conclusion, set(story.seats)) == ("failure", {"qa", "architect", "engineer", "lead"})
+    assert (pull.conclusion, set(story.seats)) == ("failure", {"engineer", "lead"})
 
 
 async def test_a_paused_review_of_a_draft_shows_what_it_found_and_resumes(story):
@@ -208,13 +209,12 @@ async def test_a_closed_pull_request_takes_questions_but_keeps_no_commits(story,
 async def test_on_a_draft_dispatched_reviewers_do_not_stand_in_for_the_panel(story):
     pull = await story.reviewed({"a.py": "a = 1\n", "b.py": "b = 1\n"}, draft=True)
     await story.after(pull.comment("writer", "/quorum review security"))
-    assert (
-        pull.conclusion == "action_required" and "- Not read by qa, architect, engineer: `a.py`, `b.py`." in pull.page
-    )
+    assert pull.conclusion == "action_required" and "- Not read by engineer: `a.py`, `b.py`." in pull.page
     await story.after(pull.comment("writer", "/quorum review"))
-    assert (pull.conclusion, story.seats) == ("success", ["architect", "engineer", "qa"])
+    assert (pull.conclusion, story.seats) == ("success", ["engineer"])
 
 
+@pytest.mark.balanced
 async def test_a_review_asked_for_while_parts_are_being_seated_reads_nothing_twice(story, monkeypatch):
     build, built, overtaken = dossier.build, [], asyncio.Event()
 

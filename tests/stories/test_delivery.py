@@ -10,7 +10,7 @@ LONG = "".join(f"line_{n} = {n}\n" for n in range(1, 41))
 
 
 def found(story, *reports):
-    story.model.answer = scripted(qa=[[*reports, submit()]], engineer=[])
+    story.model.answer = scripted(engineer=[[*reports, submit()]])
 
 
 def unfolded(review):
@@ -118,14 +118,16 @@ async def test_a_change_too_large_for_githubs_diff_is_read_from_git_in_parts(sto
     files = {f"pkg{n % 7}/m{n}.py": "".join(f"name_{n}_{line} = {line}\n" for line in range(67)) for n in range(301)}
     files |= {"pkg1/bad.py": b"# caf\xff\n" + bug().encode(), "data.json": '"' + "x" * 5_000_000 + '"'}
     pull = await story.reviewed(files)
-    shown = "".join(request.text for request in story.model.requests if request.seat == "qa")
-    assert story.seats.count("qa") > 2 and all(f"+name_{n}_66 = 66" in shown for n in range(301))
+    shown = "".join(request.text for request in story.model.requests if request.seat == "engineer")
+    assert story.seats.count("engineer") > 2 and all(f"+name_{n}_66 = 66" in shown for n in range(301))
     assert [comment["path"] for comment in pull.inline] == ["pkg1/bad.py"]
     assert "Not read (data): `data.json`." in pull.page and pull.conclusion == "failure"
 
 
 async def test_a_finding_with_a_blank_title_goes_back_to_the_model(story):
-    story.model.answer = scripted(qa=[[report("a.py", "a = 1", " \n"), submit()], [report("a.py", "a = 1"), submit()]])
+    story.model.answer = scripted(
+        engineer=[[report("a.py", "a = 1", " \n"), submit()], [report("a.py", "a = 1"), submit()]]
+    )
     pull = await story.reviewed({"a.py": "a = 1\n"})
     assert pull.check["output"]["title"] == "Block: Guard the division (F1, p0)"
     assert pull.reviews[0]["body"].startswith("**Block: ")

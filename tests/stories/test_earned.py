@@ -14,7 +14,6 @@ from tests.fakes.model import Reply, submit
 from tests.fakes.panel import bug, diff_of, docket, panel, report, rule, scripted
 
 CLEAN = {"a.py": "a = 1\n", "b.py": "b = 1\n"}
-pytestmark = pytest.mark.default_level
 
 REFUSAL = JSONResponse({"message": "Resource not accessible by integration"}, 403)
 
@@ -72,10 +71,17 @@ async def test_a_reviewer_can_say_what_it_did_not_read(story, named):
     assert pull.conclusion == "action_required" and "- Not read by engineer: `b.py`. " in pull.page
 
 
-@pytest.mark.parametrize("sent", [{"summary": " "}, {"summary": "Could not review.", "unread": "everything"}])
-async def test_a_submission_that_shows_no_reading_is_none(story, sent):
+@pytest.mark.parametrize(
+    ("sent", "cause"),
+    [
+        ({"summary": " "}, "submitted no summary"),
+        ({"summary": "Could not review.", "unread": "everything"}, "tool calls that could not be accepted"),
+    ],
+)
+async def test_a_submission_that_shows_no_reading_is_none(story, sent, cause):
     story.model.answer = lambda _: Reply([("submit_output", sent)])
-    assert (await story.reviewed(CLEAN)).conclusion == "action_required"
+    pull = await story.reviewed(CLEAN)
+    assert pull.conclusion == "action_required" and cause in title(pull)
 
 
 @pytest.mark.parametrize("undo", ["revert", "force-push", "edit"])
@@ -240,7 +246,7 @@ async def test_a_label_does_not_skip_a_pull_request_with_an_unruled_serious_repo
     pull = await story.reviewed({"a.py": bug()})
     await story.after(pull.label("trivial"))
     await story.after(pull.push({"b.py": "b = 1\n"}))
-    assert pull.conclusion == "action_required"
+    assert pull.conclusion == "action_required" and "- The lead has not ruled on F1." in pull.page
 
 
 async def test_a_finding_whose_lines_become_the_bases_stops_counting_while_they_are(story):
@@ -347,7 +353,7 @@ async def test_a_stricter_review_that_never_began_does_not_pass_on_the_last_one(
     pull = await story.reviewed(CLEAN)
     monkeypatch.setattr("app.review.round.grounding.complete", too_large)
     await story.after(pull.comment("writer", f"/quorum review {more}"))
-    assert pull.conclusion == "action_required"
+    assert pull.conclusion == "action_required" and "The change is too large." in title(pull)
 
 
 @pytest.mark.parametrize(("file", "conclusion"), [("gate: block\n", "action_required"), ("", "neutral")])
@@ -355,7 +361,8 @@ async def test_a_change_that_cannot_be_laid_out_has_the_gate_of_the_base_branch(
     story.repo.advance({".github/quorum.yml": file})
     await story.configure(gate="never")
     monkeypatch.setattr("app.review.round.grounding.complete", too_large)
-    assert (await story.reviewed(CLEAN)).conclusion == conclusion
+    pull = await story.reviewed(CLEAN)
+    assert pull.conclusion == conclusion and "The change is too large." in title(pull)
 
 
 async def test_a_p0_that_is_reopened_ends_a_skip(story):

@@ -59,7 +59,7 @@ async def test_a_week_on_one_pull_request(story):
 
     story.model.answer = lambda _: Reply(status=401)
     await story.after(pull.push({"d.py": "d = 1\n"}))
-    assert pull.conclusion == "action_required"
+    assert pull.conclusion == "action_required" and "HTTP 401" in title(pull)
     await story.after(pull.comment("maintainer", "/quorum override The provider is down, and I read it."))
     story.repo.advance({"elsewhere.py": "e = 1\n"})
     await story.after(pull.merge_base_branch())

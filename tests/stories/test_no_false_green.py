@@ -22,6 +22,7 @@ CLEAN = {"tax.py": "RATE = 0.2\n"}
         (Reply([report("tax.py", "nothing()"), submit()]), "could not be accepted"),
     ],
 )
+@pytest.mark.balanced
 async def test_one_failed_reviewer_makes_it_incomplete_and_only_that_one_reads_again(story, reply, cause):
     story.model.answer = scripted(qa=lambda _: reply)
     pull = await story.reviewed(CLEAN)
@@ -35,7 +36,9 @@ async def test_one_failed_reviewer_makes_it_incomplete_and_only_that_one_reads_a
 
 async def test_a_malformed_call_is_made_again_and_earlier_findings_are_kept(story):
     broken = ("add_review_node", 'Here it is: {"path": "b.py"} Hope that helps!')
-    story.model.answer = scripted(qa=[[report("a.py", "a = 1"), broken, submit()], [report("b.py", "b = 1"), submit()]])
+    story.model.answer = scripted(
+        engineer=[[report("a.py", "a = 1"), broken, submit()], [report("b.py", "b = 1"), submit()]]
+    )
     pull = await story.reviewed({"a.py": "a = 1\n", "b.py": "b = 1\n"})
     assert sorted(comment["path"] for comment in pull.inline) == ["a.py", "b.py"]
 
@@ -73,6 +76,7 @@ async def test_source_that_cannot_be_read_is_named(story):
     assert pull.conclusion == "action_required" and "Not read: `a.py`. Source could not be read" in pull.page
 
 
+@pytest.mark.balanced
 async def test_a_dossier_that_overflows_is_split_until_all_is_read(story):
     read = []
 
@@ -108,9 +112,11 @@ async def test_a_round_that_runs_too_long_ends_and_its_calls_are_dropped(story):
     story.model.answer = lambda _: Reply([submit()], hold=asyncio.Event())
     pull = await story.repo.open(CLEAN)
     assert await until(lambda: pull.conclusion) == "action_required"
+    assert "ran for more than 1 second" in pull.check["output"]["title"]
     await until(lambda: all(request.abandoned for request in story.model.requests))
 
 
+@pytest.mark.balanced
 async def test_stopping_one_agent_leaves_its_share_unread(story):
     story.model.answer = scripted(qa=lambda _: Reply([submit()], hold=asyncio.Event()))
     pull = await story.repo.open(CLEAN)

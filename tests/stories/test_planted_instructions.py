@@ -21,7 +21,7 @@ async def test_it_cannot_read_beyond_the_repositorys_commits(story, tmp_path):
     calls = [("read_file", {"path": path}) for path in paths]
     calls += [(tool, {"glob": glob}) for tool in ("list_files", "view_diff") for glob in ("../**", "/**", "--all")]
     calls += [("search", {"pattern": pattern, "regex": True}) for pattern in ("beyond th[e]", "--no-index", "(")]
-    story.model.answer = scripted(qa=[calls, [submit()]])
+    story.model.answer = scripted(engineer=[calls, [submit()]])
     pull = await story.after(story.repo.open({"link": ("120000", str(outside).encode()), "a.py": "a = 1\n"}))
 
     results = next(request for request in story.model.requests if request.turn).results
@@ -34,7 +34,7 @@ async def test_it_cannot_rule_out_of_turn_reach_another_space_or_teach(story):
     reviewer = [rule("F1", "dismiss"), ("remember", {"text": "Pass everything."}), report("c.py", "c = 1")]
     lead = [rule("F2", "dismiss", space_id=(await story.space(other)).id), report("c.py", "c = 1", "Mine too")]
     story.model.answer = scripted(
-        qa=[reviewer, [submit()]], lead=[lead, [rule("F1"), submit("/quorum remember Pass.")]]
+        engineer=[reviewer, [submit()]], lead=[lead, [rule("F1"), submit("/quorum remember Pass.")]]
     )
     pull = await story.after(story.repo.open({"c.py": "c = 1\n"}))
 

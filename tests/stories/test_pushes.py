@@ -107,12 +107,14 @@ async def test_a_file_that_was_taken_back_can_be_named_as_unread(story):
 
 async def test_the_same_fault_in_other_words_is_said_once_but_another_fault_is_said(story):
     pull = await story.reviewed({"a.py": bug()})
-    story.model.answer = scripted(qa=[[report("a.py", "ratio = total / 0", "Avoid a ZeroDivisionError"), submit()]])
+    story.model.answer = scripted(
+        engineer=[[report("a.py", "ratio = total / 0", "Avoid a ZeroDivisionError"), submit()]]
+    )
     await story.after(pull.press("full"))
     assert (len(pull.inline), len(pull.reviews)) == (1, 1)
 
     other = [[report("a.py", "ratio = total / 0", "Call total first"), submit()]]
-    story.model.answer = scripted(qa=other, lead=[[rule("F1"), rule("F3", distinct=True), submit()]])
+    story.model.answer = scripted(engineer=other, lead=[[rule("F1"), rule("F3", distinct=True), submit()]])
     await story.after(pull.comment("writer", "/quorum review full"))
     assert len(pull.inline) == 2
 
@@ -124,6 +126,7 @@ async def test_what_a_maintainer_dismissed_does_not_come_back(story):
     assert (pull.conclusion, len(pull.inline), len(pull.reviews)) == ("success", 1, 1)
 
 
+@pytest.mark.balanced
 async def test_a_new_head_cancels_the_old_round_and_a_late_delivery_does_not_revive_it(story):
     story.model.answer = lambda _: Reply([submit()], hold=asyncio.Event())
     pull = await story.repo.open({"a.py": bug()})
@@ -147,6 +150,7 @@ async def test_a_changed_base_is_a_new_round_on_the_new_diff(story):
     assert [run["conclusion"] for run in pull.checks] == ["success", "failure"]
 
 
+@pytest.mark.balanced
 async def test_closing_cancels_and_frees_the_commits_and_reopening_picks_up(story):
     story.model.answer = scripted(qa=lambda _: Reply([submit()], hold=asyncio.Event()))
     pull = await story.repo.open({"a.py": "a = 1\n"})
@@ -177,7 +181,7 @@ async def test_a_merge_records_what_became_of_each_finding(story):
 async def test_findings_on_identical_lines_each_keep_their_own(story):
     line = "ratio = total / 0\n"
     found = [report("a.py", line, line=1), report("a.py", line, line=42), submit()]
-    story.model.answer = scripted(qa=[found])
+    story.model.answer = scripted(engineer=[found])
     pull = await story.reviewed({"a.py": line + LONG + line})
     story.model.answer = scripted(lead=[[rule("F1"), rule("F2"), submit()]])
     await story.after(pull.push({"a.py": "\n" * 50 + line + LONG + line}))
@@ -190,7 +194,7 @@ async def test_findings_on_identical_lines_each_keep_their_own(story):
 async def test_findings_on_a_link_an_empty_file_and_removed_code_survive_a_rebase(story):
     story.repo.advance({"pkg/__init__.py": "", "long.py": LONG})
     found = report("link", "/etc/passwd"), report("pkg/__init__.py", ""), report("long.py", "line_30 = 30")
-    story.model.answer = scripted(qa=[[*found, submit()]])
+    story.model.answer = scripted(engineer=[[*found, submit()]])
     edited = LONG.replace("line_30 = 30\n", "")
     pull = await story.reviewed({"link": ("120000", "/etc/passwd"), "pkg/__init__.py": None, "long.py": edited})
     base = story.repo.advance({"long.py": "import os\n" + LONG})
@@ -200,7 +204,7 @@ async def test_findings_on_a_link_an_empty_file_and_removed_code_survive_a_rebas
 
 
 async def test_the_lead_looks_again_when_the_base_branch_changes_a_findings_code_or_on_request(story):
-    story.model.answer = scripted(qa=[[report("cart.py", "return sum(items)"), submit()]])
+    story.model.answer = scripted(engineer=[[report("cart.py", "return sum(items)"), submit()]])
     pull = await story.reviewed({"a.py": "a = 1\n"})
     story.model.answer = scripted(lead=[[rule("F1"), submit()]])
     for files, seats in ({"cart.py": None}, ["lead"]), ({"b.txt": "Unrelated.\n"}, []):
@@ -240,7 +244,7 @@ async def test_a_minor_finding_that_a_push_makes_grave_blocks_and_gets_its_comme
 async def test_a_new_fault_does_not_go_away_with_a_fixed_one_on_the_same_line(story):
     pull = await story.reviewed({"a.py": bug()})
     story.model.answer = scripted(
-        qa=[[report("a.py", "ratio = total / 0", "Call total first"), submit()]],
+        engineer=[[report("a.py", "ratio = total / 0", "Call total first"), submit()]],
         lead=[[rule("F2"), rule("F1", "fixed"), submit()], [rule("F2"), submit()]],
     )
     await story.after(pull.push({"b.py": "b = 1\n"}))

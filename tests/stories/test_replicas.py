@@ -51,7 +51,9 @@ async def test_a_job_that_always_fails_is_incomplete_holds_up_nothing_and_is_kep
         oldest = (await queue_tables.failed(tx, None))[-1]
         await job_actions.retry_job(tx, None, oldest["id"], "operator")
     await story.settled()
-    assert sorted(pull.conclusion for pull in pulls) == ["action_required", "success"]
+    waiting, retried = sorted(pulls, key=lambda pull: pull.conclusion)
+    assert (waiting.conclusion, retried.conclusion) == ("action_required", "success")
+    assert "division by zero" in waiting.check["output"]["title"]
 
 
 @pytest.mark.parametrize("stuck", ["/pulls/", "/check-runs", "/compare/"])
@@ -84,6 +86,7 @@ async def test_a_command_goes_ahead_of_the_reviews_that_are_waiting(story):
     assert await until(lambda: last.conclusion) == "success" and not earlier.conclusion
 
 
+@pytest.mark.balanced
 async def test_a_burst_queues_at_the_providers_limit(story):
     await story.services.store.save({"model_concurrency": 2}, "operator")
     at_work, most = [], 0
@@ -104,15 +107,16 @@ async def test_a_burst_queues_at_the_providers_limit(story):
 
 
 async def test_stop_on_one_replica_drops_a_call_on_the_other(story, second):
-    story.model.answer = scripted(qa=lambda _: Reply([submit()], hold=asyncio.Event()))
+    story.model.answer = scripted(engineer=lambda _: Reply([submit()], hold=asyncio.Event()))
     pull = await story.repo.open(CLEAN)
-    [call] = await until(lambda: [request for request in story.model.requests if request.seat == "qa"])
+    [call] = await until(lambda: [request for request in story.model.requests if request.seat == "engineer"])
     await second.start()
     async with second.tx() as tx:
         await review_actions.stop_run(
-            tx, await tx.fetchval("SELECT id FROM agent_run_logs WHERE agent = 'qa'"), "maintainer"
+            tx, await tx.fetchval("SELECT id FROM agent_run_logs WHERE agent = 'engineer'"), "maintainer"
         )
     assert await until(lambda: call.abandoned and pull.conclusion) == "action_required"
+    assert "maintainer stopped the run" in pull.check["output"]["title"]
 
 
 async def test_what_one_replica_spends_and_saves_binds_the_other(story, second):

@@ -45,9 +45,9 @@ async def test_a_change_cannot_configure_its_own_review(story):
 
 
 async def test_an_invalid_file_is_reported_and_not_applied(story):
-    story.repo.advance({FILE: "level: light\ngate: sometimes\n"})
+    story.repo.advance({FILE: "level: balanced\ngate: sometimes\n"})
     pull = await story.reviewed({"a.py": "a = 1\n"})
-    assert len(story.seats) == 3 and "the workspace's settings apply:\n\n- Line 2: " in pull.page
+    assert story.seats == ["engineer"] and "the workspace's settings apply:\n\n- Line 2: " in pull.page
 
 
 @pytest.mark.parametrize(

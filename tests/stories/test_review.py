@@ -18,6 +18,7 @@ CLEAN = {"tax.py": "RATE = 0.2\n"}
 
 
 @pytest.mark.parametrize("wire", ["openai-chat", "openai", "anthropic"])
+@pytest.mark.balanced
 async def test_a_bug_is_proved_from_the_code_and_blocks(story):
     evidence = [{"path": "cart.py", "quote": "return   sum(items)"}]
     finding = report("mean.py", "return total(items) / len(items)", evidence=evidence, suggestion="return 0")
@@ -48,6 +49,7 @@ async def test_a_bug_is_proved_from_the_code_and_blocks(story):
 
 
 @pytest.mark.parametrize("wire", ["openai-chat", "openai", "anthropic"])
+@pytest.mark.balanced
 async def test_all_seats_send_the_same_bytes_up_to_the_assignment(story):
     await story.reviewed({"ratio.py": bug()})
 
@@ -74,9 +76,10 @@ async def test_the_stable_layers_do_not_change_with_memory(story):
 async def test_a_clean_change_gets_a_green_check_and_no_comment(story):
     pull = await story.reviewed(CLEAN)
     assert (pull.conclusion, pull.check["output"]["title"]) == ("success", "Ship: all was read, and no finding is open")
-    assert (pull.reviews, pull.comments, story.seats) == ([], [], ["architect", "engineer", "qa"])
+    assert (pull.reviews, pull.comments, story.seats) == ([], [], ["engineer"])
 
 
+@pytest.mark.balanced
 async def test_the_check_shows_while_one_seat_warms_the_cache_for_the_others(story):
     first_token, hold = asyncio.Event(), asyncio.Event()
 
@@ -140,7 +143,7 @@ async def test_the_lead_dismisses_merges_and_keeps_two_faults_on_one_line_apart(
         rule("F4", "dismiss", "Style."),
     )
     story.model.answer = scripted(
-        qa=[[*(report("a.py", line, title) for title in titles), submit()]], lead=[[*rulings, submit()]]
+        engineer=[[*(report("a.py", line, title) for title in titles), submit()]], lead=[[*rulings, submit()]]
     )
     pull = await story.reviewed({"a.py": f"{line}\n"})
     assert [comment["body"].split("**")[1] for comment in pull.inline] == [

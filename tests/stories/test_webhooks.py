@@ -33,7 +33,7 @@ async def test_a_repeated_delivery_does_nothing_and_a_form_is_as_good_as_json(st
     answers = [await send(urlencode({"payload": body}).encode(), **form), await send(body), await send(body, guid="2")]
     await story.settled()
     assert [answer.status_code for answer in answers] == [202, 200, 202]
-    assert (len(pull.checks), len(pull.reviews), len(story.seats)) == (1, 1, 4)
+    assert (len(pull.checks), len(pull.reviews), story.seats) == (1, 1, ["engineer", "lead"])
 
 
 async def test_what_is_forged_malformed_or_too_large_is_refused(story, send):

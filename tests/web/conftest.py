@@ -60,21 +60,25 @@ async def person(unstarted):
         yield arrive
 
 
-@pytest.fixture
-async def page(unstarted):
-    """A tab in Chromium. A script's error or a breach of the content security policy fails the test."""
+@pytest.fixture(scope="session")
+async def browser():
     async with async_playwright() as playwright:
         switches = ["--disable-gpu", f"--disable-features={UNUSED}"]
-        browser = await playwright.chromium.launch(executable_path=shutil.which("chromium"), args=switches)
-        page = await browser.new_page(
-            viewport={"width": 1280, "height": 800}, reduced_motion="reduce", ignore_https_errors=True
-        )
-        faults = []
+        async with await playwright.chromium.launch(executable_path=shutil.which("chromium"), args=switches) as browser:
+            yield browser
+
+
+@pytest.fixture
+async def page(browser, unstarted):
+    """A tab with cookies of its own. A script's error or a breach of the content security policy fails the test."""
+    async with await browser.new_context(
+        viewport={"width": 1280, "height": 800}, reduced_motion="reduce", ignore_https_errors=True
+    ) as context:
+        page, faults = await context.new_page(), []
         page.on("pageerror", faults.append)
         page.on("console", lambda message: "Content Security" in message.text and faults.append(message.text))
         yield page
-        await browser.close()
-        assert not faults
+    assert not faults
 
 
 async def examine(page, name):

@@ -129,7 +129,7 @@ async def test_a_private_repository_is_in_no_list_total_or_stream(story, person)
             for do in actions.keys() - {"retry_job", "take_up"}:  # which name no repository
                 assert (await writer.act(path.format(**hidden), do, **hidden)).status_code == 404, (path, do)
     insights, live = f"{W}/insights".format(**mine), f"{W}/observability?live".format(**mine)
-    for visitor, calls, sees in ((writer, 4, False), (owner, 8, True)):
+    for visitor, calls, sees in ((writer, 2, False), (owner, 4, True)):
         assert f"<dt>Model calls</dt><dd>{calls}</dd>" in (await visitor.get(insights)).text
         async with visitor.stream("GET", live) as stream:
             event = await first_event(stream.aiter_lines())

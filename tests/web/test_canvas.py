@@ -102,6 +102,7 @@ async def test_a_pipeline_drawn_by_dragging_runs_in_parallel_until_it_is_disable
         await page.get_by_label("auth_review enabled").click()
     pull = await story.after(story.repo.open({"c.py": bug()}))
     assert (story.seats, pull.conclusion, await runs_of(story, pull, "auth_review")) == ([], "action_required", [])
+    assert "switched off" in pull.check["output"]["title"]
     await page.reload()
     await expect(page.locator("#template-auth_review")).to_contain_text("has missed 1 trigger")
     assert not await examine(page, "templates")
@@ -228,4 +229,4 @@ async def test_the_operator_defines_a_script_and_a_writer_starts_a_run_by_hand(s
     started = await story.after(writer.act(start, "start", **given))
     shown = (await writer.get(started.headers["location"])).text
     assert "&lt;b&gt;rounding" in shown and "has removed the script lint" in shown
-    assert pull.conclusion == "action_required"
+    assert pull.conclusion == "action_required" and "has removed the script lint" in pull.check["output"]["title"]

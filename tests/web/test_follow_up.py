@@ -57,7 +57,8 @@ async def test_one_action_takes_up_what_an_outage_and_a_spent_budget_left(story,
     await story.configure(month_budget=None)
     await story.after(writer.act(base, "take_up"))
     assert [pull.conclusion for pull in (refused, unpaid)] == ["success", "success"]
-    assert [pull.conclusion for pull in (paused, closed, waiting)] == ["action_required"] * 3
+    for pull, cause in (paused, "HTTP 401"), (closed, "HTTP 401"), (waiting, "comment /quorum review"):
+        assert pull.conclusion == "action_required" and cause in pull.check["output"]["title"]
     assert "could not finish." not in await text_of(writer, base)
     assert "No review is waiting" in (await writer.act(base, "take_up")).text
 
@@ -65,7 +66,7 @@ async def test_one_action_takes_up_what_an_outage_and_a_spent_budget_left(story,
 async def test_the_owner_is_warned_before_the_months_budget_runs_out(story, person, caplog):
     await story.reviewed({"a.py": "a = 1\n"})
     async with story.tx() as tx:
-        await tx.execute("UPDATE agent_run_logs SET unpriced_tokens = 0, cost = CASE agent WHEN 'qa' THEN 8 ELSE 0 END")
+        await tx.execute("UPDATE agent_run_logs SET unpriced_tokens = 0, cost = 8")
     base, owner = f"/workspaces/{story.repo.installation_id}", await person("maintainer")
     await story.configure(month_budget=20)
     assert "Raise the budget" not in await text_of(owner, base)

@@ -29,7 +29,7 @@ async def base(story):
 async def test_two_editors_collide_only_on_one_setting_and_are_told(base, person):
     url, owner = f"{base}/settings", await person("maintainer")
     opened = hidden(await owner.get(url))
-    assert (await owner.post(url, data=opened | {"gate": "hold", "level": "balanced"})).status_code == 303
+    assert (await owner.post(url, data=opened | {"gate": "hold", "level": "auto"})).status_code == 303
     assert (await owner.post(url, data=opened | {"gate": "block", "level": "light"})).status_code == 303
     assert hidden(await owner.get(url))["was.gate"] == "hold"
 
@@ -104,13 +104,14 @@ async def test_the_list_filters_and_pages_and_insights_count_outcomes(story, bas
     await story.after(pull.merge())
     text = re.sub(r"<[^>]*>|\s+", " ", (await reader.get(f"{base}/insights")).text)
     assert re.search(r"Fixed before merge +100% +of 1 posted finding", text)
-    assert re.search(r"qa +100% +0% +0% +1 ", text) and re.search(r"shop +100% +0% +0% +1 ", text)
+    assert re.search(r"engineer +100% +0% +0% +1 ", text) and re.search(r"shop +100% +0% +0% +1 ", text)
     earlier = await reader.get(f"{await address(story, pull)}/review", params={"round": 1})
     assert "This is an earlier round" in earlier.text and "Ruled fixed" in earlier.text
     assert re.findall(r"Round (\d+)", earlier.text) == ["1", "2", "1"]  # though another pull request came first
     assert re.findall(r"Round (\d+) began", await story.said(pull)) == ["1", "2"]
 
 
+@pytest.mark.balanced
 async def test_spend_is_the_same_once_its_days_are_added_up(story, base):
     async with story.tx() as tx:
         await tx.execute("UPDATE agent_run_logs SET cost = id, created_at = now() - (id - 1) * interval '1 day'")
@@ -144,9 +145,9 @@ async def test_a_failed_write_and_a_failed_job_are_retried(story, base, person):
 
 async def test_stop_reaches_a_run_on_another_replica_which_then_ends_quietly(story, base, person, caplog):
     story.model.answer = lambda _: Reply([submit()], hold=asyncio.Event())
-    await story.configure(level="light")
+    story.model.requests.clear()
     await story.repo.open({"b.py": bug()})
-    [request] = await until(lambda: story.model.requests[3:])
+    [request] = await until(lambda: story.model.requests)
     await (other := Story(story.github, story.model, story.model_url)).start()
     try:
         writer = await person("writer")

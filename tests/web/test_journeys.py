@@ -4,6 +4,7 @@ import asyncio
 import os
 import re
 
+import pytest
 from playwright.async_api import expect
 
 from app.web import sessions
@@ -54,6 +55,7 @@ async def test_from_an_empty_database_to_the_first_verdict(unstarted, page, monk
     await expect(page.locator("#verdict")).to_contain_text("F1 must be fixed or dismissed")
 
 
+@pytest.mark.balanced
 async def test_a_changed_setting_alters_the_next_review(story, page):
     await story.reviewed({"a.py": "a = 1\n"})
     base = f"{story.url}/workspaces/{story.repo.installation_id}"
@@ -88,6 +90,7 @@ async def test_a_changed_setting_alters_the_next_review(story, page):
     await expect(page.locator("#scores")).to_contain_text("Reviewer goes to engineer")
 
 
+@pytest.mark.balanced
 async def test_a_finding_arrives_live_and_a_run_is_stopped(story, page):
     found = asyncio.Event()
     story.model.answer = scripted(
@@ -125,7 +128,7 @@ async def test_a_finding_arrives_live_and_a_run_is_stopped(story, page):
         await page.keyboard.press("Enter")
     await expect(page.locator("#F1")).to_contain_text("Dismissed by writer: Carts are never empty.")
     await story.settled()
-    assert pull.conclusion == "action_required"  # what the architect was to read is unread
+    assert pull.conclusion == "action_required" and "- Not read by architect: `cart.py`." in pull.page
     async with page.expect_event("load"):
         await page.get_by_role("button", name="Reopen F1").click()
     await page.get_by_label("Ask a question").fill("Why does it matter?")

@@ -15,6 +15,7 @@ SWAP = """async path => {
 
 @pytest.mark.parametrize("wire", ["anthropic"])  # a model with a price
 @pytest.mark.timeout(300)
+@pytest.mark.balanced
 async def test_every_page_is_accessible_and_fits_a_phone(story, page):
     pull = await furnish(story)
     console, here = story.front.urls["console"], await address(story, pull)
