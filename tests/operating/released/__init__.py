@@ -1,1 +1,1 @@
-"""What Quorum 0.1.0 stored, and the GitHub that it was talking to. `make.py` wrote the two data files."""
+"""For each released version, a backup that it made and the state of GitHub at that moment."""

@@ -1,30 +1,41 @@
-"""Writes backup.zip and github.json. It runs only against 0.1.0, whose module names it uses.
+"""Writes the backup of 0.2.0, whose module names it uses. The one of 0.1.0 was made in the same way.
 
-Copy this folder to tests/operating/ in a checkout of b5e49ca, run `pytest tests/operating/released/make.py` there, and
-copy the two files back.
+Copy this folder to tests/operating/ in a checkout of d0343a4, run `pytest tests/operating/released/make.py` there, and
+copy the folder 0.2.0 back.
 """
 
 import asyncio
 import itertools
 import re
 import zipfile
+from unittest.mock import patch
 
-from app.github.sync import Sync
+import pytest
 from starlette.responses import JSONResponse
 
 from app import upkeep
 from app.github.host import Where
+from app.github.mirror.sync import Sync
 from app.pipelines import templates, validation
-from app.review import template_actions
-from app.store.queue import enqueue
+from app.review.workspace import template_actions
+from app.store.queue.jobs import enqueue
 from app.store.store import open_store
-from tests.fakes.model import Reply
+from tests.fakes.model import Reply, submit
 from tests.fakes.panel import diff_of, panel, reports
+from tests.mcp.agents import token_for
 from tests.operating.released import world
 from tests.pipelines.drawing import drawn, installed
-from tests.story import until
+from tests.story import telling, until
 
+VERSION = "0.2.0"
 FOLDER_IN_A_TRACEBACK = re.compile(rb"/[\w./-]*/(?=\w+\.py)")
+
+
+@pytest.fixture
+async def unstarted(database_url, data_dir, monkeypatch):
+    """In a folder that the sandbox can reach."""
+    async with telling(database_url, data_dir, monkeypatch) as story:
+        yield story
 
 
 def answer(request):
@@ -35,6 +46,8 @@ def answer(request):
         return asyncio.Future()
     if "reading.py" in shown and request.seat == "engineer":
         return asyncio.Future() if request.turn else Reply(reports(request))
+    if "proved.py" in shown and request.seat == "engineer":
+        return Reply([*((tool, found | {"proof": world.PROOF}) for tool, found in reports(request)), submit()])
     return panel(request)
 
 
@@ -42,6 +55,8 @@ async def configure(story):
     await installed(story)
     await story.configure(gate="hold", instructions="Money is counted in cents.")
     await story.services.store.save(world.SECRETS, "operator")
+    with patch("secrets.token_hex", return_value=world.TOKEN.partition("_")[2]):
+        assert await token_for(story, name="laptop") == world.TOKEN
     paths = "opened panel join publish", "updated panel", "opened gate:yes security join", "updated gate"
     graph = validation.parse(drawn(*paths, gate={"paths": ["auth/**"]}))
     async with story.tx() as tx:
@@ -49,9 +64,10 @@ async def configure(story):
         await template_actions.save(tx, "maintainer", "pr_review", graph, enabled=True, seen=seen)
 
 
-async def test_make(unstarted, monkeypatch, tmp_path):
+async def test_make(unstarted, monkeypatch, data_dir):
     story, github = unstarted, unstarted.github
     monkeypatch.setenv("QUORUM_MASTER_KEY", world.MASTER_KEY)
+    monkeypatch.delenv("QUORUM_LEVEL")
     for name in world.SECRETS:
         monkeypatch.delenv(f"QUORUM_{name.upper()}")
     story.model.answer = answer
@@ -78,6 +94,11 @@ async def test_make(unstarted, monkeypatch, tmp_path):
     github.fail("POST", "/reviews", JSONResponse({"message": "Resource not accessible by integration"}, 403))
     await story.after(opened("refused"))
     queued = await story.after(opened("queued"))
+    deferred = await story.after(opened("deferred"))
+    await story.after(deferred.comment("maintainer", "/quorum defer F1 After the release."))
+    await story.services.store.save({"proofs": "trusted"}, "operator")
+    assert "**Reproduced.**" in (await story.after(opened("proved"))).inline[0]["body"]
+    await story.services.store.save({"proofs": None}, "operator")
 
     await story.after(asyncio.sleep(0))
     await opened("ruling")
@@ -94,9 +115,10 @@ async def test_make(unstarted, monkeypatch, tmp_path):
     where = Where(installation_id=repo.installation_id, repository_id=repo.id, owner=repo.owner, name=repo.name)
     async with open_store(boot) as store, store.db.system() as tx:
         await enqueue(tx, Sync(where=where, number=queued.number))
-    await upkeep.back_up(boot, made := tmp_path / "made.zip")
-    with zipfile.ZipFile(made) as source, zipfile.ZipFile(world.BACKUP, "w", zipfile.ZIP_DEFLATED) as target:
+    await upkeep.back_up(boot, made := data_dir / "made.zip")
+    with zipfile.ZipFile(made) as source, zipfile.ZipFile(world.backup(VERSION), "w", zipfile.ZIP_DEFLATED) as target:
         for name in source.namelist():
-            rows = source.read(name).replace(bytes(tmp_path), b"/var/lib/quorum")  # a run's state names the data folder
+            rows = source.read(name).replace(bytes(data_dir), b"/var/lib/quorum")  # a run's state names the data folder
+            rows = rows.replace(github.url.encode(), world.ADDRESS.encode())
             target.writestr(name, FOLDER_IN_A_TRACEBACK.sub(b"", rows) if name == "pgqueuer_log.tsv" else rows)
-    world.record(repo)
+    world.record(repo, VERSION)

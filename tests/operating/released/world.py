@@ -1,13 +1,15 @@
-"""The repository behind the backup. Its commits have fixed contents and messages, and so the same ids each time."""
+"""The repository behind the backups. Its commits have fixed contents and messages, and so the same ids each time."""
 
 import itertools
 import json
 from pathlib import Path
 
-BACKUP = Path(__file__).with_name("backup.zip")
-GITHUB = Path(__file__).with_name("github.json")
+FOLDER = Path(__file__).parent
+VERSIONS = "0.1.0", "0.2.0"
 MASTER_KEY = "dGhpcy1rZXktaXMtZm9yLXRlc3RzLW9ubHktMDAwMDA="  # "this-key-is-for-tests-only-00000"
 SECRETS = {"github_webhook_secret": "fake-webhook-secret", "github_client_secret": "a-stored-secret"}
+TOKEN = "quorum_" + "0" * 48
+PROOF = "test ! -e proved.py"
 FILES = {"README.md": "A ledger.\n"}
 ADDRESS = "https://github.example"
 
@@ -16,7 +18,7 @@ def faulty(name, priority="p0"):
     return {f"{name}.py": f"{name} = total / 0  # bug {priority}: Guard {name}\n"}
 
 
-# The pushes to each pull request, in the order in which they are opened.
+# The pushes to each pull request. The backup of 0.1.0 lacks the last two.
 PUSHES = {
     "ruled": [faulty("stands") | faulty("mended", "p1") | faulty("meant", "p1"), {"mended.py": "mended = 1\n"}],
     "clean": [{"clean.py": "clean = 1\n"}],
@@ -27,8 +29,14 @@ PUSHES = {
     "ruling": [faulty("ruling")],
     "reading": [faulty("reading")],
     "pending": [faulty("pending")],
+    "deferred": [faulty("deferred")],
+    "proved": [faulty("proved")],
 }
 ON_A_PULL = ("id", "comments", "review_comments", "all_reviews")
+
+
+def backup(version):
+    return FOLDER / version / "backup.zip"
 
 
 def commits(repo):
@@ -42,21 +50,21 @@ def commits(repo):
     return heads
 
 
-def record(repo):
+def record(repo, version):
     state = {
         "account": repo.installation.account.id,
         "installation": repo.installation_id,
         "repository": repo.id,
         "time": repo.github.timestamp(),
         "checks": list(repo.check_runs.values()),
-        "pulls": [{field: getattr(pull, field) for field in ON_A_PULL} for pull in repo.pulls.values()],
+        "pulls": {pull.title: {field: getattr(pull, field) for field in ON_A_PULL} for pull in repo.pulls.values()},
     }
-    GITHUB.write_text(json.dumps(state).replace(repo.github.url, ADDRESS) + "\n")
+    (FOLDER / version / "github.json").write_text(json.dumps(state).replace(repo.github.url, ADDRESS) + "\n")
 
 
-async def rebuild(github):
+async def rebuild(github, version):
     """Gives each pull request by name, as it was when the backup was made."""
-    state = json.loads(GITHUB.read_text().replace(ADDRESS, github.url))
+    state = json.loads((FOLDER / version / "github.json").read_text().replace(ADDRESS, github.url))
     installation = github.installation_of("acme")
     installation.id, installation.account.id = state["installation"], state["account"]
     github.installations = {installation.id: installation}
@@ -65,8 +73,8 @@ async def rebuild(github):
     github.repositories = {repo.id: repo}
     github.next_id = itertools.count(6_000_000_000).__next__
     repo.check_runs = {run["id"]: run for run in state["checks"]}
-    pulls = {}
-    for (name, heads), recorded in zip(commits(repo).items(), state["pulls"], strict=True):
-        pulls[name] = pull = await repo.open(head=heads[-1], title=name)
+    pulls, heads = {}, commits(repo)
+    for name, recorded in state["pulls"].items():
+        pulls[name] = pull = await repo.open(head=heads[name][-1], title=name)
         vars(pull).update(recorded, updated_at=max(pull.updated_at, state["time"]))
     return pulls
