@@ -68,9 +68,10 @@ class Providers:
                         await asyncio.sleep(0)
                     if waited or _since_check() > STALE_SECONDS / 3:
                         await after_waiting()
+                    seconds = min(access.timeout_seconds, clock.left)  # so the run ends before its round does
                     try:
                         with tracing.span("model call", model=name):
-                            return _counted(name, await wire.ask(prompt, history, access.timeout_seconds, on_token))
+                            return _counted(name, await wire.ask(prompt, history, seconds, on_token))
                     except ModelError as error:
                         metrics.MODEL_CALLS.labels(name, "error").inc()
                         await _wait_or_raise(error, next(waits, None), clock)

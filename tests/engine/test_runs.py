@@ -256,6 +256,11 @@ async def test_retries_are_bounded_and_a_silent_model_times_out(desk):
     assert "QUORUM_MODEL_TIMEOUT_SECONDS" in (await desk.run(Reply(hold=asyncio.Event()))).detail
 
 
+async def test_a_call_that_never_finishes_ends_with_the_runs_time(desk):
+    log = await desk.run(Reply(hold=asyncio.Event()), seconds=0.5)
+    assert (log.status, log.stop_reason) == ("failed", "provider") and "did not answer in time" in log.detail
+
+
 async def test_the_fallback_takes_over_with_its_own_key_and_keeps_the_run(desk, monkeypatch):
     def answer(request):
         if request.wire == "openai-chat":

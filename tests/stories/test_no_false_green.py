@@ -107,7 +107,8 @@ async def test_a_spent_budget_stops_further_calls_and_the_check_says_so(story, l
     assert f"A budget ($0.001 for {named}) was spent" in pull.check["output"]["title"]
 
 
-async def test_a_round_that_runs_too_long_ends_and_its_calls_are_dropped(story):
+async def test_a_round_that_runs_too_long_ends_and_its_calls_are_dropped(story, monkeypatch):
+    monkeypatch.setattr("app.engine.task.Clock.left", 60)  # as when the agent spent the round's time in a queue
     await story.services.store.save({"review_timeout_seconds": 1}, "operator")
     story.model.answer = lambda _: Reply([submit()], hold=asyncio.Event())
     pull = await story.repo.open(CLEAN)

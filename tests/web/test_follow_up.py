@@ -1,5 +1,6 @@
 """What is left after a merge, an outage or a spent budget."""
 
+import asyncio
 import re
 
 from app.review.views import month_budget
@@ -61,6 +62,20 @@ async def test_one_action_takes_up_what_an_outage_and_a_spent_budget_left(story,
         assert pull.conclusion == "action_required" and cause in pull.check["output"]["title"]
     assert "could not finish." not in await text_of(writer, base)
     assert "No review is waiting" in (await writer.act(base, "take_up")).text
+
+
+async def test_a_review_whose_model_never_finishes_says_so_and_can_be_taken_up(story, person, monkeypatch):
+    story.model.answer = lambda _: Reply(hold=asyncio.Event())
+    with monkeypatch.context() as patch:
+        patch.setattr("app.engine.task.Clock.left", 0.2)  # seconds, of the many minutes that the round has
+        pull = await story.reviewed({"b.py": "b = 1\n"})
+    assert pull.conclusion == "action_required" and "did not answer in time" in pull.check["output"]["title"]
+
+    base, writer = f"/workspaces/{story.repo.installation_id}", await person("writer")
+    assert "1 review could not finish" in await text_of(writer, base)
+    story.model.answer = panel
+    await story.after(writer.act(base, "take_up"))
+    assert pull.conclusion == "success"
 
 
 async def test_the_owner_is_warned_before_the_months_budget_runs_out(story, person, caplog):

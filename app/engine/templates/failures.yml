@@ -107,7 +107,9 @@ rate_limit:
 timeout:
   cause: >
     {{ model }} did not answer in time{{ said }}
-  cure: raise QUORUM_MODEL_TIMEOUT_SECONDS or choose a faster model.
+  cure: >
+    run again later. If the model is only slow, raise QUORUM_MODEL_TIMEOUT_SECONDS and QUORUM_REVIEW_TIMEOUT_SECONDS, or
+    choose a faster one.
 unreachable:
   cause: The connection to {{ model }} failed{{ said }}
   cure: check the model's base URL and the network, and run again.
