@@ -99,3 +99,43 @@ async def test_a_published_pull_request_that_the_queue_has_reviewed_keeps_its_ow
     async with story.tx() as tx:
         events = [row["event"] for row in await tx.fetch("SELECT event FROM pipeline_runs ORDER BY id")]
     assert events == ["PullRequestPublished"] * 2
+
+
+async def stack(story, *layers):
+    pulls = []
+    for files in layers:
+        pulls.append(await story.reviewed(files, base=pulls[-1].branch if pulls else "main"))
+    return pulls
+
+
+async def test_each_layer_of_a_stack_counts_with_its_own_verdict_and_those_below(story):
+    pulls = await stack(story, CLEAN, {"a.py": bug()}, {"b.py": "y = 1\n"})
+    top = await story.after(story.repo.enqueue(*pulls, trunk="main"))
+    groups = [shown(story, group["head_sha"]) for group in story.repo.queue.values()]
+    assert groups == [[("success", "Ship: nothing holds back #1")], *[[("failure", "Blocked by #2")]] * 2]
+    await story.after(pulls[1].comment("maintainer", "/quorum dismiss F1 Intended."))
+    assert (shown(story, top), story.seats) == ([("success", "Ship: nothing holds back #1, #2, #3")], [])
+
+
+async def test_a_layer_does_not_count_without_the_one_below(story):
+    bottom, _, top = await stack(story, CLEAN, {"a.py": bug()}, {"b.py": "y = 1\n"})
+    sha = await story.after(story.repo.enqueue(bottom, top, trunk="main"))
+    assert shown(story, sha) == [("action_required", "Incomplete: no finished review of #3")]
+
+
+async def test_a_layer_does_not_count_unless_it_begins_where_the_one_below_ends(story):
+    bottom, top = await stack(story, {"a.py": bug()}, CLEAN)
+    await story.after(bottom.push({"a.py": "a = 1\n"}))
+    assert (bottom.conclusion, top.conclusion) == ("success", "success")
+    sha = await story.after(story.repo.enqueue(bottom, top, trunk="main"))
+    assert shown(story, sha) == [("action_required", "Incomplete: no finished review of #2")]
+
+
+async def test_a_layer_that_was_skipped_for_its_base_does_not_enter_the_trunk_unread(story):
+    story.repo.advance({".github/quorum.yml": "branches: [main]\n"})
+    bottom, top = await stack(story, CLEAN, {"a.py": bug()})
+    assert top.conclusion == "skipped"
+    sha = await story.after(story.repo.enqueue(bottom, top, trunk="main"))
+    assert shown(story, sha) == [("action_required", "Incomplete: no finished review of #2")]
+    await story.after(story.repo.ask_of_check(sha))
+    assert shown(story, sha)[-1] == ("failure", "Blocked by #2")

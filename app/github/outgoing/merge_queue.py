@@ -2,7 +2,7 @@
 
 import contextlib
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -97,7 +97,7 @@ async def show_group(sending: Sending, post: ShowGroup) -> None:
     async with sending.tx() as tx:
         if (group := await merge_groups.get(tx, sending.where.repository_id, post.head_sha)) is None:
             return
-        members = [await _member(tx, group, number) for number in sorted(group.pulls)]
+        members = _counted([await _member(tx, group, number) for number in sorted(group.pulls)], group.base_ref)
     conclusion = conclusion_of([member.conclusion for member in members])
     output = {
         "title": say("headline", members=members, conclusion=conclusion),
@@ -157,21 +157,41 @@ async def _have_reviewed(services: Services, job: CheckGroup, number: int, head_
     space = await sync.read(services, job.where, number, quietly=True)  # the base branch may have been rewound
     async with services.db.workspace(space.workspace_id) as tx:
         space = await spaces.locked(tx, space.id)
-        if not _is_queued(space, head_sha, job.base_ref):
+        if (space.state, space.head_sha) != ("open", head_sha):
             return
         round = await rounds.current(tx, space)
-        if job.by and (round is None or round.conclusion in ("action_required", "cancelled")):
+        unfinished = round is None or round.conclusion in ("action_required", "cancelled")
+        if job.by and (unfinished or _skipped_for_another_base(round, job.base_ref)):
             if await first_time(tx, "rerun", f"{job.press} {number}"):
                 await review_actions.review(tx, space.id, job.by)
         elif round is None or round.status == "cancelled":
             await lifecycle.announce(tx, space, Request())
 
 
-def _is_queued(space: spaces.Space, head_sha: str, base_ref: str) -> bool:
-    return (space.state, space.head_sha, space.base_ref) == ("open", head_sha, base_ref)
-
-
 async def _member(tx: Tx, group: Group, number: int) -> Member:
-    space, queued = await spaces.find(tx, group.repository_id, number), (group.pulls[number], group.base_ref)
-    round = await rounds.current(tx, space) if space and (space.head_sha, space.base_ref) == queued else None
-    return Member(number, group.pulls[number], round)
+    space, head_sha = await spaces.find(tx, group.repository_id, number), group.pulls[number]
+    round = await rounds.current(tx, space) if space and space.head_sha == head_sha else None
+    return Member(number, head_sha, round)
+
+
+def _counted(members: list[Member], trunk: str) -> list[Member]:
+    """Drops each round that does not speak for what its pull request brings to the queue's branch.
+
+    A layer of a stack is reviewed against the layer below. Its round counts only if that diff begins at the queued
+    head of another member that counts, so that no commit lies unread between them.
+    """
+    counted: list[Member] = []
+
+    def counts(round: Round | None) -> bool:
+        if round is None or _skipped_for_another_base(round, trunk):
+            return False
+        return round.open or round.base_ref == trunk or any(round.merge_base == each.head_sha for each in counted)
+
+    while more := [member for member in members if member not in counted and counts(member.round)]:
+        counted += more
+    return [member if member in counted else replace(member, round=None) for member in members]
+
+
+def _skipped_for_another_base(round: Round | None, trunk: str) -> bool:
+    """The settings may leave out the branch below a layer, and not the one that its code is about to enter."""
+    return round is not None and round.status == "skipped" and round.base_ref != trunk

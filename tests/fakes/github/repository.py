@@ -117,13 +117,17 @@ class Repository:
         await pull.emit("opened", author)
         return pull
 
-    async def enqueue(self, *pulls):
-        """Each joins the merge queue as a merge commit on the entry before it. Returns the last one's SHA."""
+    async def enqueue(self, *pulls, trunk=None):
+        """Each joins the merge queue as a merge commit on the entry before it. Returns the last one's SHA.
+
+        The layers of a stack keep their own bases, and join the queue of its `trunk` from the bottom up.
+        """
         for pull in pulls:
             self.queue.pop(pull, None)
-            ahead = [group["head_sha"] for other, group in self.queue.items() if other.base == pull.base]
-            parent = ahead[-1] if ahead else self.branches[pull.base]
-            branch = f"gh-readonly-queue/{pull.base}/pr-{pull.number}-{parent}"
+            base = trunk or pull.base
+            ahead = [self.queue[other]["head_sha"] for other in self.queued_for(base)]
+            parent = ahead[-1] if ahead else self.branches[base]
+            branch = f"gh-readonly-queue/{base}/pr-{pull.number}-{parent}"
             sha = self.set_branch(
                 branch, await asyncio.to_thread(self.history.merge, parent, pull.head, pull.merge_message)
             )
@@ -131,11 +135,14 @@ class Repository:
                 "head_sha": sha,
                 "head_ref": f"refs/heads/{branch}",
                 "base_sha": parent,
-                "base_ref": f"refs/heads/{pull.base}",
+                "base_ref": f"refs/heads/{base}",
                 "head_commit": shapes.head_commit(self, sha),
             }
             await self.emit("merge_group", "checks_requested", "maintainer", merge_group=group)
         return sha
+
+    def queued_for(self, branch):
+        return [pull for pull, group in self.queue.items() if group["base_ref"] == f"refs/heads/{branch}"]
 
     async def ask_of_check(self, sha, action="rerequested", login="maintainer", **fields):
         run = shapes.check_run(self, self.checks(sha)[-1]) | {"check_suite": shapes.check_suite(self, sha)}

@@ -112,7 +112,7 @@ def _repository(ask, full_name):
         return repo.issues[number] | {"repository": home}
 
     def merge_queue(_, branch="main"):
-        return {"entries": _connection([_entry(ask, pull) for pull in repo.queue if pull.base == branch])}
+        return {"entries": _connection([_entry(ask, pull) for pull in repo.queued_for(branch)])}
 
     repo = ask.github.names.get(full_name.lower())
     if not repo or (repo.private and not reaches(ask.grant, repo)):
