@@ -12,7 +12,7 @@ import sys
 import time
 from pathlib import Path
 
-USUAL = "start", "webhooks", "reviews", "replicas", "source", "dossier", "pages", "mcp", "poll", "proofs"
+USUAL = "start", "webhooks", "reviews", "replicas", "source", "pages", "mcp", "poll", "proofs"
 LONG = "memory", "faults", "providers", "assets"
 
 

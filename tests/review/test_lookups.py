@@ -2,18 +2,17 @@ import json
 import re
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from app.engine.entries import ToolCall
 from app.engine.tools import Call, ToolError, parse
 from app.review.panel.lookups import Lookups
 from app.source.diff.change import load_change
-from app.source.shown import Shown
 from tests.repos import Repo
 
 STEPS = "".join(f"    step{number}()\n" for number in range(2, 30))
+WIDE = "a fairly ordinary line of some code"
 FILES = {
+    "huge.txt": f"{WIDE}\n" * 9000,
     "shop/till.py": f"def settle(bill):\n{STEPS}    if bill.paid || bill.void:\n        return rates[0]\n",
     "shop/long.txt": "".join(f"{number}\n" for number in range(1, 901)),
     "a.ipynb": json.dumps({"cells": [{"cell_type": "code", "source": ["x = 1\n"], "outputs": []}]}, indent=1),
@@ -80,46 +79,25 @@ async def test_a_range_is_taken_as_it_was_meant(ask, sent):
     assert text == "shop/long.txt, lines 10-11 of 900\n10:10\n11:11"
 
 
+async def test_an_ordinary_file_is_given_whole_each_time(ask):
+    for _ in range(2):
+        assert (await ask("read_file", path="shop/long.txt")).count("\n") == 900
+
+
 async def test_a_cut_range_says_so_where_it_ends(ask):
-    text = await ask("read_file", path="shop/long.txt", start=101, end=-1)
-    assert text.endswith("\n250:250\nCut here: lines 251-900 are not shown.")
+    text = await ask("read_file", path="huge.txt", start=101, end=-1)
+    last = int(re.search(r"lines 101-(\d+) of 9000", text)[1])
+    assert last > 1000 and text.endswith(f"\n{last}:{WIDE}\nCut here: lines {last + 1}-9000 are not shown.")
 
 
-async def test_lines_that_a_run_has_are_left_out_once(ask):
-    await ask("read_file", path="shop/long.txt", start=3, end=20)
-    assert await ask("read_file", path="shop/long.txt", start=2, end=21) == (
-        "shop/long.txt, lines 2-21 of 900\n2:2\n...\n21:21\n"
-        "Left out, as you have them already: 3-20. A second request gives them."
-    )
-    assert "\n10:10\n" in await ask("read_file", path="shop/long.txt", start=2, end=21)
+async def test_a_search_gives_the_context_that_was_asked_for(ask):
+    text = await ask("search", pattern="^[1-8]50$", glob="long.txt", context=45)
+    assert text.count("\n") == 8 * 91 + 7 and "\n105:105\n" in text and "\n195:195\n...\n205:205\n" in text
 
 
-@pytest.mark.parametrize("other", [{"run_id": 2}, {"side": "base"}, {"end": 10}])
-async def test_a_helper_the_base_and_a_few_lines_are_given_whole(ask, other):
-    wanted = {"path": "shop/long.txt", "start": 1, "end": 30}
-    await ask("read_file", **wanted)
-    assert "\n5:5\n" in await ask("read_file", **wanted | other)
-
-
-async def test_a_search_repeats_its_matches_but_not_the_lines_around_them(ask):
-    await ask("read_file", path="shop/till.py", start=1, end=25)
-    assert await ask("search", pattern="step20(", context=7) == (
-        "## shop/till.py\n20:    step20()\n...\n26:    step26()\n27:    step27()\n"
-        "Surrounding lines that you have already are left out."
-    )
-
-
-@given(
-    lines=st.lists(st.sampled_from(["a", "b" * 201]), min_size=60, max_size=60) | st.just(["a"] * 60),
-    requests=st.lists(st.tuples(st.integers(1, 60), st.integers(1, 60)).map(sorted), max_size=8),
-)
-def test_only_what_was_given_whole_is_left_out(lines, requests):
-    shown, given_whole = Shown({}), set()
-    for first, last in requests:
-        asked = range(first, last + 1)
-        left_out = set().union(*shown.take_range("a.py", lines, asked))
-        assert left_out <= given_whole.intersection(asked)
-        given_whole |= {number for number in asked if lines[number - 1] == "a"}
+async def test_a_search_with_too_many_matches_says_where_the_rest_are(ask):
+    text = await ask("search", pattern="9", context=0)
+    assert text.endswith("More matches, not shown; narrow with a glob:\nshop/long.txt (112)\nshop/till.py (3)")
 
 
 async def test_a_notebook_is_read_as_its_cells_and_a_long_line_whole(ask):

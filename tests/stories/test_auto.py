@@ -1,7 +1,6 @@
 """The default level: one reviewer, the lead, specialists for a reason, and nothing bought twice."""
 
 import json
-import re
 
 import pytest
 
@@ -18,15 +17,7 @@ def request_of(story, seat):
 async def test_one_reviewer_takes_all_angles_and_comments_down_to_p2(story):
     pull = await story.reviewed({"a.py": bug("Guard a", "p2"), "b.py": bug("Guard b", "p3")})
     assert (story.seats, [comment["path"] for comment in pull.inline]) == (["engineer", "lead"], ["a.py"])
-    assert "two more angles" in request_of(story, "engineer").text and "at the auto level" in pull.page
-
-
-@pytest.mark.parametrize(("level", "allowances"), [("auto", ["100", "60"]), ("light", [])])
-async def test_only_the_default_level_tells_its_seats_how_much_to_look_up(story, level, allowances):
-    await story.configure(level=level)
-    await story.reviewed({"a.py": bug("Guard a"), "b.py": bug("Guard b")})
-    asked = "".join(request.text for request in story.model.requests)
-    assert re.findall(r"all that you look up is (\d+) lines", asked) == allowances
+    assert "at the auto level" in pull.page
 
 
 async def test_a_change_to_sign_in_brings_security_who_reads_only_that_and_sees_what_is_recorded(story):
@@ -66,26 +57,6 @@ async def test_the_lead_is_given_the_code_around_a_finding_and_its_evidence(stor
     await story.reviewed({"a.py": "a = 1\n"})
     docket = request_of(story, "lead").text.partition("Seat: lead")[2]
     assert "2:    first = 1" in docket and '"a.py at head"' not in docket
-
-
-async def test_the_lead_is_given_every_mention_of_a_rare_name_that_a_finding_rests_on(story):
-    story.repo.advance({"far.py": "tax_rate = 0\n" + "print(base_rate)\n" * 9})
-    search = "search", {"pattern": r"\btax_rate|base_rate|other_rate"}
-    found = report("a.py", "a = 1", "Set tax_rate from base_rate")
-    story.model.answer = scripted(engineer=[[search], [found, submit()]])
-    await story.reviewed({"a.py": "a = 1\n"})
-    docket = request_of(story, "lead").text.partition("Seat: lead")[2]
-    assert '"all that a search for tax_rate finds">\n## far.py\n1:tax_rate = 0\n' in docket
-    assert docket.count("all that a search") == 1
-
-
-async def test_a_reviewer_does_not_pay_again_for_the_lines_of_its_dossier(story):
-    old, new = ["".join(f"{name}_{n} = {n}\n" for n in range(20)) for name in ("old", "new")]
-    story.repo.advance({"a.py": old})
-    story.model.answer = scripted(engineer=[[("read_file", {"path": "a.py"})], [submit()]])
-    await story.reviewed({"a.py": old + new})
-    [result] = story.model.requests[1].results
-    assert "17:old_16 = 16\nLeft out, as you have them already: 18-40." in result
 
 
 @pytest.mark.parametrize(("merged", "again"), [("a = 1\n", ["c.py"]), (bug(priority="p1"), ["a.py", "b.py", "c.py"])])

@@ -121,7 +121,7 @@ async def test_review_concurrency_bounds_the_seats_on_a_dossier(story):
 
     story.model.answer = answer
     await story.after(story.repo.open(CLEAN))
-    assert story.seats == ["architect", "engineer", "performance", "qa", "security"] and max(most) == 2
+    assert story.seats == ["architect", "engineer", "engineer", "performance", "qa", "security"] and max(most) == 2
 
 
 @pytest.mark.parametrize(("gate", "conclusion"), [("block", "neutral"), ("hold", "failure")])

@@ -11,6 +11,7 @@ from app.github.markers import mark_of, marked, node_of
 from app.github.outgoing.sending import Sending
 from app.review.account import transitions
 from app.review.records import lessons, nodes, posts, rounds, spaces
+from app.review.records.duties import digest
 from app.review.records.nodes import ReviewNode
 from app.review.records.posts import NoteThread, Placed, PostReview, React, Reply, Restate
 from app.review.records.spaces import Space
@@ -62,14 +63,14 @@ async def post_review(sending: Sending, post: PostReview) -> None:
 
 
 async def _still_open(sending: Sending, post: PostReview) -> list[Placed]:
-    """A review that was held up leaves out what has been closed since, and gives the rest their present priority."""
+    """A review that was held up leaves out what has been closed since, and gives the rest their present wording."""
     findings = []
     async with sending.tx() as tx:
         await spaces.locked(tx, post.space_id)
         now = {node.number: node for node in await nodes.of(tx, post.space_id) if node.posted_in == post.round_id}
         for placed in (each for each in post.findings if each.node.number in now):
             if (node := now[placed.node.number]).status == "open":
-                as_placed = transitions.escalate(placed.node, node.priority, was_folded=False)
+                as_placed = placed.node.model_copy(update=node.model_dump(include={"title", "body", "priority"}))
                 findings.append(placed.model_copy(update={"node": as_placed}))
             else:
                 await nodes.save(tx, transitions.unpost(node))
@@ -121,17 +122,18 @@ async def note_thread(sending: Sending, post: NoteThread) -> None:
 
 
 async def restate(sending: Sending, post: Restate) -> None:
-    """It is dropped if the finding has been closed or restated again since."""
+    """Tells a thread its finding's present wording, unless that is what it last said."""
     async with sending.tx() as tx:
         space, node = await spaces.get(tx, post.space_id), await nodes.get(tx, post.space_id, post.node.number)
-    if node.status != "open" or node.body != post.node.body:
+    if node.status != "open" or node.wording != post.node.wording:
         return
     thread, marks = await _thread_of(sending, space, node)
-    if thread and str(sending.write.marker) not in marks:
+    mark = "says-" + digest([*node.wording])
+    if thread and mark != next((each for each in reversed(marks) if each.startswith("says-")), None):
         links = Links(sending.services.store.settings, space)
         body = phrase("comments.j2", "remains", node=node, head=post.head_sha, links=links)
         path = f"/pulls/{space.number}/comments/{thread}/replies"
-        await sending.post(path, {"body": marked(body, sending.write.marker)})
+        await sending.post(path, {"body": marked(body, mark)})
 
 
 async def _thread_of(sending: Sending, space: Space, node: ReviewNode) -> tuple[int | None, list[str]]:

@@ -52,7 +52,7 @@ def has_receipt(item: Owed, head: Head, attempt: Attempt) -> bool:
         case LayingOut():
             return head.layout is not None
         case Reading(hunk, duty):
-            return duty.reader in hunk.read_by if duty else bool(hunk.read_by)
+            return duty.is_met_by(hunk.read_by) if duty else bool(hunk.read_by)
         case UnreadableFile():
             return False
         case OwedStep(route, step):

@@ -85,12 +85,12 @@ def panel(ground: Ground, inventory: Inventory) -> list[Duty]:
     """The reviewers of each file's level, those that the repository file adds, and a specialist for each signal."""
     levels = {file.path: ground.level(file.path) for file in inventory.files}
     duties = []
-    for name in PANELS["thorough"]:
-        paths = [path for path, level in levels.items() if name in PANELS[level]]
-        if len(paths) == len(levels) and name in PANELS[ground.usual_level]:
-            duties.append(Duty(agent=name))
+    for member in dict.fromkeys(member for members in reversed(PANELS.values()) for member in members):
+        paths = [path for path, level in levels.items() if member in PANELS[level]]
+        if len(paths) == len(levels) and member in PANELS[ground.usual_level]:
+            duties.append(Duty(**member._asdict()))
         elif paths:
-            duties.append(Duty(agent=name, paths=paths))
+            duties.append(Duty(**member._asdict(), paths=paths))
     reason = "the repository's rules ask for it" if ground.usual_level == "auto" else None
     for extra in ground.settings.reviewers:
         if agent := agents.match(ground.agents, extra.role):

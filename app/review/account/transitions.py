@@ -1,7 +1,7 @@
 """Every way in which a finding can change. Each gives the new finding, and docs/architecture.md has the diagram."""
 
 from app.review.records.inventory import Inventory
-from app.review.records.nodes import Basis, Place, Priority, ReviewNode, Ruling, Status
+from app.review.records.nodes import Basis, Place, Priority, ReviewNode, Revision, Ruling, Status
 from app.review.records.proof import Proof
 from app.store.errors import Refused
 
@@ -32,19 +32,21 @@ def merge_into(node: ReviewNode, original: ReviewNode, ruling: Ruling, fingerpri
     return _ruled(node, ("proposed", "open"), "duplicate", ruling, judged=fingerprint)
 
 
-def revise(node: ReviewNode, priority: Priority | None, body: str) -> ReviewNode:
-    """Only while nobody has seen it."""
+def revise(node: ReviewNode, title: str, body: str, priority: Priority) -> ReviewNode:
+    """Only before it is first confirmed."""
     assert node.posted_in is None
-    return node.model_copy(update={"priority": priority or node.priority, "body": body or node.body})
+    return node.model_copy(update={"title": title, "body": body, "priority": priority})
 
 
-def restate(node: ReviewNode, remains: str) -> ReviewNode:
-    """A push has fixed part of a posted finding. The whole is kept for later leads, as that fix may be taken back."""
-    return node.model_copy(update={"body": remains, "first_body": node.first_body or node.body})
+def restate(node: ReviewNode, title: str, body: str, priority: Priority, basis: Basis) -> ReviewNode:
+    """Rewords a posted finding, as when a push fixes part of it. The whole is kept, since that may be taken back."""
+    whole = node.revision if node.revision and node.revision.basis else node
+    kept = Revision(title=whole.title, body=whole.body, priority=whole.priority, stood_in=whole.stood_in, basis=basis)
+    return node.model_copy(update={"title": title, "body": body, "priority": priority, "revision": kept})
 
 
 def escalate(node: ReviewNode, priority: Priority, *, was_folded: bool) -> ReviewNode:
-    """What people have seen can only become graver. If it was only folded in the check, it is now due a comment."""
+    """Raises a priority. A finding that was only folded in the check is now due a comment."""
     if not priority.graver_than(node.priority):
         return node
     return node.model_copy(update={"priority": priority, "posted_in": None if was_folded else node.posted_in})
@@ -139,6 +141,14 @@ def bring_back(node: ReviewNode, head: str, reason: str) -> ReviewNode:
     was = basis.was if basis else "open" if node.status == "inherited" or node.posted_in else "proposed"
     ruling = Ruling(authority="program", by=PROGRAM, reason=reason, sha=head, undid=node.status)
     return _ruled(node, ("fixed", "dismissed", "deferred", "inherited"), was, ruling, judged="")
+
+
+def make_whole(node: ReviewNode) -> ReviewNode:
+    """What the lead's rewording rested on no longer holds, so the finding is as it was posted."""
+    assert node.revision
+    whole = node.revision.model_dump(include={"title", "body", "stood_in"})
+    whole |= {"priority": min(node.priority, node.revision.priority)}
+    return question(node.model_copy(update=whole | {"revision": node.revision.model_copy(update={"basis": None})}))
 
 
 def post(node: ReviewNode, round_id: int, *, threaded: bool) -> ReviewNode:

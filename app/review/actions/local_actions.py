@@ -23,10 +23,10 @@ from app.store.errors import Refused
 
 # What an estimate assumes of each seat, rounded from the reviews in docs/quality.md.
 CHARACTERS_IN_A_TOKEN = 4
-PROMPT_TOKENS = 4500  # its instructions and the related code
-CALLS = 2
-LOOKUP_TOKENS = 2500
-OUTPUT_TOKENS = 1000  # two thirds of it a guess at reasoning
+PROMPT_TOKENS = 3500  # its instructions, and the rest of the changed functions
+CALLS = 3
+LOOKUP_TOKENS = 7000
+OUTPUT_TOKENS = 2500  # two thirds of it a guess at reasoning
 
 
 class Estimate(BaseModel):

@@ -26,7 +26,6 @@ FIELD = re.compile(r"""["']?(path|title|body|quote|priority)["']?\s*:\s*(?:"((?:
 
 async def keep(tx: Tx, round: Round, seat: Seat) -> None:
     """Under the space's lock, as the seat earns its receipts."""
-    fingerprint = await rounds.fingerprint(tx, round.space_id)
     for turn, sent, priority in _dropped(await run_logs.transcript(tx, seat.run_id)):
         node = ReviewNode(
             space_id=round.space_id,
@@ -41,7 +40,7 @@ async def keep(tx: Tx, round: Round, seat: Seat) -> None:
             run_id=seat.run_id,
             turn=turn,
         )
-        await nodes.insert(tx, node, fingerprint)
+        await nodes.insert(tx, node, await rounds.fingerprint(tx, round.space_id))
 
 
 def _dropped(transcript: Sequence[Entry]) -> Iterator[tuple[int, dict[str, str], Priority]]:

@@ -40,6 +40,7 @@ def _share(given: Any) -> Any:
 
 
 Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1), WithJsonSchema({"type": "string"})]
+Title = Annotated[Text, _cut_at(MAX_TITLE)]
 Body = Annotated[Text, _cut_at(MAX_BODY)]
 Script = Annotated[str, Field(max_length=6000), WithJsonSchema({"type": "string"})]
 
@@ -68,9 +69,9 @@ class Citation(BaseModel):
 
 
 class Report(Claim, Quote):
-    title: Annotated[Text, _cut_at(MAX_TITLE)]
+    title: Title
     body: Body
-    confidence: Annotated[float, Field(ge=0, le=1), BeforeValidator(_share), WithJsonSchema({"type": "number"})] = 0.8
+    confidence: SkipJsonSchema[Annotated[float, Field(ge=0, le=1), BeforeValidator(_share)]] = 0.8
     suggestion: Annotated[str, Field(max_length=MAX_SUGGESTION), WithJsonSchema({"type": "string"})] | None = None
     side: Side | None = None
     kind: SkipJsonSchema[Annotated[str, _cut_at(40)]] = ""

@@ -152,6 +152,6 @@ def add_review_node(db: Database, change: Change, round: Round | None, seat: Sea
                 node = await record(tx, found.node.model_copy(update={"run_id": call.run_id, "turn": call.turn}))
         except (Refused, Obsolete) as error:
             raise ToolError(str(error) or "The round has ended.") from None
-        return to_model("recorded", node=node, merged=node.run_id != call.run_id, found=found)
+        return to_model("recorded", node=node, found=found)
 
     return Tool(ADD_REVIEW_NODE, to_model("add_review_node"), Report, add, writes=True)

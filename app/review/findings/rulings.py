@@ -10,11 +10,11 @@ from pydantic import BaseModel, BeforeValidator
 from app.engine.tools import Call, Tool, ToolError
 from app.review.account import transitions
 from app.review.findings import consensus
-from app.review.findings.report_form import Body
+from app.review.findings.report_form import Body, Title
 from app.review.records import nodes, posts, rounds, spaces
 from app.review.records.ground import Ground
 from app.review.records.inventory import Inventory
-from app.review.records.nodes import InlinePriority, Priority, ReviewNode, Ruling
+from app.review.records.nodes import Basis, InlinePriority, Priority, ReviewNode, Ruling
 from app.review.records.spaces import Space
 from app.review.text.wording import to_model, to_space
 from app.source.secrets.masking import mask
@@ -39,6 +39,7 @@ class Decision(BaseModel):
     reason: str = ""
     of: NodeId | None = None
     priority: InlinePriority | None = None
+    title: Annotated[Title | None, BeforeValidator(lambda text: text or None)] = None
     body: Annotated[Body | None, BeforeValidator(lambda text: text or None)] = None
     distinct: bool | None = None
     path: str | None = None  # these two anchor a refused report
@@ -82,17 +83,40 @@ class Hearing:
             return to_model("ruled", node=node)
         if located and not node.anchored:
             node = transitions.anchor(node, located)
-        if node.posted_in is None:
-            node = transitions.revise(node, decision.priority, mask(decision.body or ""))
-        elif decision.ruling == "confirm":
-            if decision.body and node.stood_in != self.inventory.fingerprint:
-                node = transitions.restate(node, mask(decision.body))
-            node = self._escalated(node, decision.priority or node.priority)
+        if decision.ruling == "confirm" or node.posted_in is None:
+            node = await self._reworded(node, decision)
         after = await self._outcome(node, decision, ruling)
         await store(self.tx, self.space, before, after)
-        if after.threaded and after.body != before.body:
+        is_whole_again = after.revision and not after.revision.basis
+        if after.threaded and after.status == "open" and (is_whole_again or after.wording != before.wording):
             await posts.put(self.tx, self.space, posts.Restate(space_id=self.space.id, node=after, head_sha=ruling.sha))
         return to_model("ruled", node=after)
+
+    async def _reworded(self, node: ReviewNode, decision: Decision) -> ReviewNode:
+        title, body = " ".join(mask(decision.title or node.title).split()), mask(decision.body or node.body)
+        priority = decision.priority or node.priority
+        if priority > node.priority and not self._may_lower(node):
+            priority = node.priority
+        if node.status == "proposed" and node.posted_in is None:
+            return transitions.revise(node, title, body, priority)
+        node = self._escalated(node, priority)
+        # On the same code, other words alone are not worth a reply.
+        is_news = priority != node.priority or node.stood_in != self.inventory.fingerprint or not node.posted_in
+        if not is_news or (title, body, priority) == node.wording:
+            return node
+        since = node.revision.stood_in if node.revision and node.revision.basis else node.stood_in
+        return transitions.restate(node, title, body, priority, await self._basis(node, since, fixed=False))
+
+    def _may_lower(self, node: ReviewNode) -> bool:
+        """Lowering can make a check pass, so it is bound as withdrawing is."""
+        still_fails = node.posted_in is not None and node.proof is not None and node.proof.still_fails(self.ground.head)
+        return not (self._stands_until_fixed(node) or still_fails)
+
+    async def _basis(self, node: ReviewNode, since: str, *, fixed: bool) -> Basis:
+        then: Inventory | None = self.inventory
+        if since != self.inventory.fingerprint:
+            then = await rounds.inventory_with(self.tx, self.space.id, since)
+        return transitions.basis_of(node, then, self.inventory, self.ground.merge_base, fixed=fixed)
 
     async def _outcome(self, node: ReviewNode, decision: Decision, ruling: Ruling) -> ReviewNode:
         stood_here = node.ruling is not None and node.ruling.sha == ruling.sha and not node.ruled_by("program")
@@ -121,11 +145,7 @@ class Hearing:
     async def _closed(self, node: ReviewNode, ruling: Ruling, *, fixed: bool) -> ReviewNode:
         # Nothing can have fixed what was found in this round, and a dismissal may get a second opinion.
         fixed = fixed and node.round_id != ruling.round_id
-        then: Inventory | None = self.inventory
-        if node.stood_in != self.inventory.fingerprint:
-            then = await rounds.inventory_with(self.tx, self.space.id, node.stood_in)
-        basis = transitions.basis_of(node, then, self.inventory, self.ground.merge_base, fixed=fixed)
-        ruling = ruling.model_copy(update={"basis": basis})
+        ruling = ruling.model_copy(update={"basis": await self._basis(node, node.stood_in, fixed=fixed)})
         cited = {int(lesson) for lesson in re.findall(r"\bL(\d{1,18})\b", ruling.reason)} & self.ground.lessons.keys()
         if cited and not fixed:
             held_back = to_space("held_back", node=node, lesson=min(cited))

@@ -44,7 +44,7 @@ class TaskMaker:
         """`may` names the tools that it can call, beyond those that only read."""
         db, known = self.reviews.db, self.ground.agent(agent)
         tools: list[Tool[Any]] = [
-            *Lookups(db, self.space, self.change, dossier.shown).all(with_lessons=self.ground.has_lessons),
+            *Lookups(db, self.space, self.change).all(with_lessons=self.ground.has_lessons),
             reports.add_review_node(db, self.change, self.round, self.seat),
             rulings.rule_on_review_node(self.rule),
         ]

@@ -10,7 +10,7 @@ from app.review.records.spaces import Space
 from app.review.workspace.settings import Limits
 from app.store.database import Database, Tx
 
-STEPS = 30
+STEPS = 60
 
 
 def dollars(spend: Spend, limits: Limits) -> float:

@@ -1,28 +1,22 @@
 """What the lead is shown of its findings, so that most rulings take one call."""
 
 import asyncio
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from app.engine import run_logs
 from app.review.records import rounds
 from app.review.records.nodes import ReviewNode
 from app.review.records.seats import Dossier
 from app.review.round.preparation import Prepared
 from app.review.round.services import ReviewServices
 from app.source.diff.change import Change
-from app.source.git.programs import SourceError
-from app.source.related.names import syllables
-from app.source.snapshot import Match, Snapshot
+from app.source.snapshot import Snapshot
 from app.source.symbols.excerpts import enclosing, numbered
-from app.source.symbols.outline import WORD, File
+from app.source.symbols.outline import File
 from app.store.database import Tx
 
 CODE_LINES = 30  # around one place
 CODE_CHARACTERS = 24_000  # for one docket
-MOST_NAMES, MOST_MENTIONS = 8, 8  # for one docket, and of one name
-MOST_HITS = 1000
 
 
 @dataclass(frozen=True)
@@ -30,7 +24,6 @@ class Docket:
     to_prove: list[ReviewNode]
     carried: list[ReviewNode]  # proved before, so the lead is asked only whether this push has fixed them
     code: dict[str, str]  # by path
-    mentions: dict[str, list[Match]]  # by name
 
 
 async def build(
@@ -39,11 +32,8 @@ async def build(
     """`push` has the keys of the hunks that were read in this round, if the dossier shows them all."""
     async with reviews.db.workspace(at.space.workspace_id) as tx:
         carried = await _proved_before(tx, at, heard, push) if push else []
-        to_prove = [node for node in heard if node not in carried]
-        names = await _names_searched(tx, to_prove)
-    change = await reviews.change(at.space, at.ground)
-    code, mentions = await asyncio.gather(_code_around(change, to_prove, dossier), _mentions(change, names))
-    return Docket(to_prove, carried, code, mentions)
+    to_prove = [node for node in heard if node not in carried]
+    return Docket(to_prove, carried, await _code_around(await reviews.change(at.space, at.ground), to_prove, dossier))
 
 
 async def _proved_before(tx: Tx, at: Prepared, heard: Sequence[ReviewNode], push: set[str]) -> list[ReviewNode]:
@@ -76,24 +66,3 @@ async def _code_around(change: Change, docket: Sequence[ReviewNode], dossier: Do
         if 0 < len(text := await asyncio.to_thread(write, File(path, texts.get(path, "")))) <= room:
             code[path], room = text, room - len(text)
     return code
-
-
-async def _names_searched(tx: Tx, docket: Sequence[ReviewNode]) -> list[str]:
-    """Those in the findings that their reviewers searched for. A claim that nothing uses a name rests on that."""
-    searched: set[str] = set()
-    for run_id in {node.run_id for node in docket if node.run_id}:
-        calls = (call for entry in await run_logs.transcript(tx, run_id) for call in entry.calls)
-        patterns = (re.sub(r"\\\\\w", " ", call.arguments) for call in calls if call.name == "search")  # without \b
-        searched.update(WORD.findall(" ".join(patterns)))
-    named = (word for node in docket for word in WORD.findall(f"{node.title} {node.body}"))
-    return [name for name in dict.fromkeys(named) if name in searched and len(syllables(name)) > 1][:MOST_NAMES]
-
-
-async def _mentions(change: Change, names: Sequence[str]) -> dict[str, list[Match]]:
-    """Of the names that are rare at head, all the lines that have them."""
-    try:
-        found = await Snapshot(change.git_dir, change.head).search(names, word=True, limit=MOST_HITS)
-    except SourceError:
-        return {}  # the lead can search for itself
-    by_name = {name: [match for match in found if name in WORD.findall(match.text)] for name in names}
-    return {name: lines for name, lines in by_name.items() if len(lines) <= MOST_MENTIONS and len(found) < MOST_HITS}

@@ -19,7 +19,6 @@ from app.review.workspace.agents import LEAD
 
 DOCKET_SIZE = 40
 OTHERS_SHOWN = 60
-LINES_FOR_A_FINDING = 20  # that the lead is advised to look up, at `auto`
 
 
 async def consolidate(reviews: ReviewServices, at: Prepared, step: str) -> bool:
@@ -36,7 +35,7 @@ async def consolidate(reviews: ReviewServices, at: Prepared, step: str) -> bool:
             return True
         # The code is read outside the lock, so the dockets are seated only if nothing has changed meanwhile.
         change, homes = await reviews.change(at.space, at.ground), _homes(due, seated, paths)
-        bare = await dossier.build(at.ground, change, [], [], []) if None in homes else Dossier(text="")
+        bare = await dossier.build(at.ground, change, [], []) if None in homes else Dossier(text="")
         built = []
         for home, found in homes.items():
             async with reviews.db.workspace(at.space.workspace_id) as tx:
@@ -70,6 +69,11 @@ def _due(at: Prepared, seated: Sequence[Seat], known: Sequence[ReviewNode]) -> t
     dismissed = (node for node in known if node.number in heard_once and node.status == "dismissed")
     doubted = (node for node in dismissed if node.priority.serious and not node.answered)
     return [node for node in doubted if at.ground.level(node.place.path) == "thorough"], True
+
+
+def may_add(heard: Sequence[ReviewNode]) -> bool:
+    """What a lead adds is checked by another, who adds nothing, so that they come to an end."""
+    return not all(node.agents[0] == LEAD and node.posted_in is None for node in heard)
 
 
 def _homes(
@@ -109,7 +113,6 @@ def _assignment(
     ]
     twins = {n.id: twin.id for n in heard if n.status != "open" and (twin := consensus.said_before(n, known))}
     nearest = sorted(others, key=lambda node: node.place.path not in paths)[:OTHERS_SHOWN]
-    is_frugal = all(at.ground.level(path) == "auto" for path in paths)
     return Assignment(
         round_id=at.round.id,
         part_id=part_id,
@@ -124,7 +127,7 @@ def _assignment(
             twins=twins,
             head=at.ground.head,
             second=second,
-            allowance=LINES_FOR_A_FINDING * (1 + len(docket.to_prove)) if is_frugal else None,
+            may_add=may_add(heard),
         ),
         hunks=[],
         docket=numbers,

@@ -50,7 +50,7 @@ class Files(BaseModel):
 class Search(BaseModel):
     pattern: str = _known_as("pattern", "query", "text")
     glob: str = _known_as("glob", "path", "include", default="")
-    context: int | None = None
+    context: int | None = _known_as("context", "context_lines", "-C", default=None)
     regex: SkipJsonSchema[bool | None] = None
 
 

@@ -4,7 +4,7 @@ import asyncio
 import re
 from collections import Counter, defaultdict
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 from itertools import accumulate
 from typing import Any
@@ -22,20 +22,17 @@ from app.source import globs, searching
 from app.source.diff.change import Change, render
 from app.source.formats import notebooks
 from app.source.git.programs import SourceError
-from app.source.shown import Hits, Shown
 from app.source.snapshot import Match, Snapshot
 from app.source.symbols import lookup as symbols
-from app.source.symbols.excerpts import WIDEST_LINE, clipped, enclosing, numbered
+from app.source.symbols.excerpts import WIDEST_LINE, clipped, numbered
 from app.source.symbols.outline import File, is_test
 from app.store.database import Database
 
-MAX_LINES, USUAL_LINES = 400, 150  # the second when no last line is given
-MAX_MATCHES, MAX_REFERENCES, MAX_COUNTED = 30, 20, 400
-MAX_PATHS, MAX_OTHER_FILES = 300, 20
-MAX_CHARACTERS = 50_000
-ROOM = MAX_CHARACTERS - 1000  # for a file's lines
-MAX_CONTEXT = 40  # lines on each side of a match
-CONTEXT_LINES, MAX_CONTEXT_LINES = 60, 120  # shared among a search's matches: usually, and if the model asks for more
+MAX_MATCHES, MAX_COUNTED = 60, 5000  # those past the first are only counted, by file
+MAX_PATHS, MAX_OTHER_FILES = 300, 60
+MAX_CHARACTERS = 58_000  # of one result
+ROOM = MAX_CHARACTERS - 6000  # for lines of code
+CONTEXT_LINES, MOST_UNASKED = 80, 8  # if the model names no context: shared among the matches, and on each side of one
 MATCH_WIDTH = 240
 
 _say = partial(phrase, "lookups.j2")
@@ -46,8 +43,6 @@ class Lookups:
     db: Database
     space: Space
     change: Change
-    in_dossier: Mapping[str, set[int]] = field(default_factory=dict)
-    by_run: dict[int, Shown] = field(default_factory=dict)  # a helper has the dossier, but not its caller's results
 
     def all(self, *, with_lessons: bool = True) -> list[Tool[Any]]:
         tools = [
@@ -59,7 +54,7 @@ class Lookups:
         ]
         return [*tools, _tool(self.recall, Query)] if with_lessons else tools
 
-    async def read_file(self, wanted: Lines, call: Call) -> str:
+    async def read_file(self, wanted: Lines, _: Call) -> str:
         path, text = await anchors.read(self.change, wanted.path, wanted.side or "head")
         lines, start = text.removesuffix("\n").split("\n"), max(wanted.start or 1, 1)
         if start > len(lines):
@@ -68,13 +63,10 @@ class Lookups:
         filler = notebooks.FILLER if notebooks.is_notebook(path) else None
         numbers = [number for number in range(start, end + 1) if lines[number - 1] != filler]
         width = max(WIDEST_LINE, ROOM // (2 * len(numbers) or 1))  # a long line can be read by asking for it alone
-        fitting = _fitting(lines, numbers[: MAX_LINES if wanted.end else USUAL_LINES], width)
+        fitting = _fitting(lines, numbers, width)
         last = end if fitting == numbers else numbers[len(fitting)] - 1
-        left_out = [] if wanted.side == "base" else self._shown(call).take_range(path, lines, fitting)
-        text = numbered(lines, set(fitting).difference(*left_out), width)
-        return _say(
-            "lines", path=path, text=text, first=start, last=last, total=len(lines), wanted=end, left_out=left_out
-        )
+        text = numbered(lines, fitting, width)
+        return _say("lines", path=path, text=text, first=start, last=last, total=len(lines), wanted=end)
 
     async def list_files(self, files: Files, _: Call) -> str:
         paths = await self._head.paths()
@@ -88,7 +80,7 @@ class Lookups:
         listed = [f"{name} ({number} files)" if name.endswith("/") else name for name, number in folders.items()]
         return f"{len(found)} files, by folder:\n" + "\n".join(listed[:MAX_PATHS])
 
-    async def search(self, search: Search, call: Call) -> str:
+    async def search(self, search: Search, _: Call) -> str:
         glob = search.glob and _as_meant(search.glob, await self._head.paths())
         result = await searching.find(self._head, search.pattern, glob or None, MAX_COUNTED, search.regex)
         unsearched = await self._head.unsearched(glob or None)
@@ -96,19 +88,15 @@ class Lookups:
             await self._head.check_reach(f"{glob}/")
             return _say("not_found", result=result, unsearched=unsearched)
         found = sorted(result.matches, key=lambda match: is_test(match.path))
-        share = min(CONTEXT_LINES // (2 * len(found) or 1), 8)
-        most = min(MAX_CONTEXT_LINES // (2 * min(len(found), MAX_MATCHES)), MAX_CONTEXT)
-        context = share if search.context is None else min(max(search.context, 0), most)
+        share = min(CONTEXT_LINES // (2 * len(found)), MOST_UNASKED)
+        context = share if search.context is None else max(search.context, 0)
         texts = await self._head.read_many({match.path for match in found[:MAX_MATCHES]} if context else [])
-        files = {path: File(path, text) for path, text in texts.items()}
-        hits = await asyncio.to_thread(_around, found[:MAX_MATCHES], files, context)
-        trimmed = self._shown(call).take_hits(hits)
-        listing = _listing(found, MAX_MATCHES, {each.file.path: each for each in trimmed})
-        return _say("found", result=result, unsearched=unsearched, shown=listing, is_trimmed=trimmed != hits)
+        listing = await asyncio.to_thread(_listing, found, texts, context)
+        return _say("found", result=result, unsearched=unsearched, shown=listing)
 
     async def find_symbol(self, symbol: Symbol, _: Call) -> str:
         definitions, references = await symbols.look_up(self._head, symbol.name)
-        return _say("symbol", definitions=definitions, references=_listing(references, MAX_REFERENCES, {}))
+        return _say("symbol", definitions=definitions, references=_listing(references, {}, 0))
 
     async def view_diff(self, files: Files, _: Call) -> str:
         chosen = [self.change.by_path[path] for path in _matching([f.path for f in self.change.files], files.glob)]
@@ -123,11 +111,6 @@ class Lookups:
         texts = [f"L{each.id} {' '.join(each.paths)} {each.about}: {each.text}" for each in taught]
         scored = sorted(((sum(word in text.casefold() for word in words), text) for text in texts), reverse=True)
         return "\n".join(text for score, text in scored[:10] if score) or "No lesson matches."
-
-    def _shown(self, call: Call) -> Shown:
-        if call.run_id not in self.by_run:
-            self.by_run[call.run_id] = Shown(self.in_dossier)
-        return self.by_run[call.run_id]
 
     @property
     def _head(self) -> Snapshot:
@@ -171,24 +154,40 @@ def _fitting(lines: Sequence[str], numbers: Sequence[int], width: int) -> list[i
     return [number for number, length in zip(numbers, lengths, strict=True) if length <= ROOM]
 
 
-def _around(found: Sequence[Match], files: Mapping[str, File], context: int) -> list[Hits]:
-    """In each of these files, the matches with their function's first line and their neighbours."""
-    hits = []
-    for path, file in files.items():
-        matched = {match.line for match in found if match.path == path}
-        if max(matched) <= len(file.lines):
-            around = {number for line in matched for number in enclosing(file, line, line, 2 * context + 1)}
-            hits.append(Hits(file, matched, around - matched))
-    return hits
+def _listing(found: Sequence[Match], texts: Mapping[str, str], context: int) -> str:
+    """The first matches by file, each with its full context, and then how many more each file has."""
+    files = {path: File(path, text.removesuffix("\n")) for path, text in texts.items()}
+    shown: dict[str, dict[int, str]] = defaultdict(dict)
+    room, count = ROOM, 0
+    for match in found[:MAX_MATCHES]:
+        lines = _around(match, files.get(match.path), context)
+        room -= sum(len(line) + 8 for number, line in lines.items() if number not in shown.get(match.path, ()))
+        if room < 0 and count:
+            break
+        shown[match.path] |= lines
+        count += 1
+    rest = Counter(match.path for match in found[count:]).most_common()
+    return _say(
+        "matches",
+        files={path: _with_gaps(lines) for path, lines in shown.items()},
+        rest=rest[:MAX_OTHER_FILES],
+        more_files=len(rest[MAX_OTHER_FILES:]),
+        stopped=len(found) >= MAX_COUNTED and MAX_COUNTED,
+    )
 
 
-def _listing(found: Sequence[Match], most: int, hits: Mapping[str, Hits]) -> str:
-    """By file, with the lines around them where `hits` has those."""
-    by_path = defaultdict(list)
-    for match in found[:most]:
-        by_path[match.path].append(f"{match.line}:{clipped(match.text, MATCH_WIDTH)}")
-    shown = {path: "\n".join(lines) for path, lines in by_path.items()}
-    for path, each in hits.items():
-        shown[path] = numbered(each.file.lines, each.matched | each.around, MATCH_WIDTH)
-    rest = Counter(match.path for match in found[most:]).most_common(MAX_OTHER_FILES)
-    return _say("matches", files=shown, rest=rest, stopped=len(found) >= MAX_COUNTED)
+def _around(match: Match, file: File | None, context: int) -> dict[int, str]:
+    """By number, a matching line, its neighbours and the first line of its function."""
+    if file is None or match.line > len(file.lines):
+        return {match.line: clipped(match.text, MATCH_WIDTH)}
+    near = range(max(match.line - context, 1), min(match.line + context, len(file.lines)) + 1)
+    function = [file.heading(scope) for scope in file.around(match.line) if not scope.is_type][:1]
+    return {number: clipped(file.lines[number - 1], MATCH_WIDTH) for number in (*function, *near)}
+
+
+def _with_gaps(lines: Mapping[int, str]) -> str:
+    first, with_context = min(lines), len(lines) > 1 and any(number + 1 in lines for number in lines)
+    return "\n".join(
+        ("...\n" if with_context and number > first and number - 1 not in lines else "") + f"{number}:{lines[number]}"
+        for number in sorted(lines)
+    )

@@ -30,6 +30,7 @@ from app.store.queue.jobs import Job, enqueue
 
 MAX_QUESTION_CHARACTERS = 10_000
 REMEMBERED_MESSAGES = 10
+MAX_LISTED = 50
 DIFF_CHARACTERS = 40_000
 
 
@@ -123,7 +124,7 @@ async def _deliver(tx: Tx, question: Question) -> None:
     text = text or to_space("no_answer", cause=log.detail)
     await spaces.say(tx, space.id, text, author=log.agent, node=asked.node)
     node = await nodes.get(tx, space.id, asked.node) if asked.node else None
-    told_of_withdrawal = node and node.threaded and node.ruling and node.ruling.run_id == log.id
+    told_of_withdrawal = node and node.threaded and node.answered and node.ruling and node.ruling.run_id == log.id
     if asked.on_github and not told_of_withdrawal:
         body = phrase("comments.j2", "answer", asked=asked, text=text, node=node)
         stated = {node.number: node.status} if node else {}
@@ -138,7 +139,7 @@ async def _brief(reviews: ReviewServices, space: Space, question: Question) -> B
     node = known[asked.node - 1] if asked.node else None
     hunks = [hunk for hunk in change.hunks if node is None or hunk.path == node.place.path]
     said = [m for m in messages if m.author and m.text and m.node == asked.node and m.text != asked.text]
-    shared = await dossier.build(ground, change, next(iter(split(hunks, DIFF_CHARACTERS)), []), [], known)
+    shared = await dossier.build(ground, change, next(iter(split(hunks, DIFF_CHARACTERS)), []), [])
     brief = Brief(
         ground=ground,
         shared=shared.text,
@@ -147,6 +148,7 @@ async def _brief(reviews: ReviewServices, space: Space, question: Question) -> B
             agent=LEAD,
             asked=asked,
             node=node,
+            others=[] if node else [each for each in known if each.stands or each.answered][-MAX_LISTED:],
             may_withdraw=node is not None and _may_withdraw(asked, ground, node),
             head=ground.head,
             conversation=said[-REMEMBERED_MESSAGES:],
@@ -167,17 +169,16 @@ async def _task(reviews: ReviewServices, space: Space, question: Question, brief
         ruling = Ruling(by=LEAD, reason=reason, sha=ground.head, run_id=call.run_id, turn=call.turn)
         async with reviews.db.workspace(space.workspace_id) as tx:
             now, node = await spaces.locked(tx, space.id), await nodes.get(tx, space.id, number)
-            if decision.ruling != "dismiss" or node.status != "open":
+            lowers = decision.ruling == "confirm" and node.priority.graver_than(decision.priority or node.priority)
+            if not (decision.ruling == "dismiss" or lowers) or node.status != "open":
                 return to_model("ruled", node=node)
             # The agent must have read the present head, and a round must have laid it out for the ruling to rest on.
             inventory = await judging.inventory_now(tx, now) if now.head_sha == ground.head else None
             if inventory is None or not _may_withdraw(asked, ground, node):
                 raise ToolError(to_model("cannot_withdraw"))
-            dismissal = Decision(node=node.id, ruling="dismiss")
-            told = await rulings.Hearing(tx, now, ground, inventory).rule(node, dismissal, ruling, None)
-            await audit.record(
-                tx, asked.by, "review.withdraw", repository_id=now.repository_id, pr_number=now.number, node=number
-            )
+            told = await rulings.Hearing(tx, now, ground, inventory).rule(node, decision, ruling, None)
+            action = "review.lower" if lowers else "review.withdraw"
+            await audit.record(tx, asked.by, action, repository_id=now.repository_id, pr_number=now.number, node=number)
             await judging.judge(tx, now)
         return told
 

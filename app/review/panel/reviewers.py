@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from app.engine.loop import NEAR
 from app.pipelines.runner import Suspended
+from app.review.account.transitions import is_as_ruled
 from app.review.panel import budgets
 from app.review.records import nodes, readings, rounds, seats, spaces
 from app.review.records.duties import Duty
@@ -21,6 +22,7 @@ from app.source.diff.parts import size, split
 from app.store.database import Tx
 from app.store.errors import Refused
 
+MAX_RECORDED = 50
 TRIES = 2  # the seats that one step gives a reviewer on a hunk, if each submits without having read it
 
 
@@ -109,21 +111,19 @@ class Seating:
     async def _still_due(self, tx: Tx, part: Part, duties: Sequence[Duty]) -> bool:
         read = await readings.readers_of(tx, self.at.space.id, part.keys)
         taken = await self._taken(tx, await seats.of(tx, self.at.round.id))
-        return not any(duty.reader in read or (duty.reader, key) in taken for duty in duties for key in part.keys)
+        return not any(duty.is_met_by(read) or (duty.reader, key) in taken for duty in duties for key in part.keys)
 
     async def _assignment(self, tx: Tx, duty: Duty, part_id: int, part: Part, hunks: Sequence[Hunk]) -> Assignment:
         ground, paths = self.at.ground, {hunk.path for hunk in hunks}
-        # A dossier that an earlier seat was given is not built again, so it lacks what has been found since.
-        found = [node for node in await nodes.of(tx, self.at.space.id) if node.round_id == self.at.round.id]
+        known = [] if duty.second_pass else await nodes.of(tx, self.at.space.id)
+        recorded = (n for n in known if n.stands or (n.answered and is_as_ruled(n, ground.head, ground.merge_base)))
         text = to_model(
             "reviewer",
             duty=duty,
             agent=ground.agent(duty.agent),
             brief=self.brief or duty.brief,
-            alone=duty.agent == "engineer" and any(ground.level(path) == "auto" for path in paths),
-            allowance=_allowance(hunks),
             is_follow_up=0 < self.at.inventory.unread < self.at.inventory.hunks,
-            recorded=[node for node in found if node.stands and node.run_id and node.place.path in paths],
+            recorded=sorted(recorded, key=lambda node: node.place.path not in paths)[:MAX_RECORDED],
         )
         return Assignment(
             round_id=self.at.round.id,
@@ -135,11 +135,6 @@ class Seating:
             hunks=part.keys,
             concurrency=self.concurrency or ground.settings.review_concurrency,
         )
-
-
-def _allowance(hunks: Sequence[Hunk]) -> int:
-    """Lines to look up. It is only advice, but a model that is given no number reads whole files to get acquainted."""
-    return round(100 + sum(len(hunk.span) for hunk in hunks) // 3, -1)
 
 
 def _held(seat: Seat) -> list[tuple[str, str]]:
@@ -162,7 +157,7 @@ def _unread(
     """Each duty with the keys that it has yet to read and that are not taken. Two with one reader share none."""
     due, taken = [], set(taken)
     for duty in duties:
-        unread = (hunk for hunk in hunks if duty.reader not in hunk.read_by and duty.covers(hunk.path))
+        unread = (hunk for hunk in hunks if not duty.is_met_by(hunk.read_by) and duty.covers(hunk.path))
         if keys := [hunk.key for hunk in unread if (duty.reader, hunk.key) not in taken]:
             taken |= {(duty.reader, key) for key in keys}
             due.append((duty, keys))
@@ -197,7 +192,5 @@ def _among(hunks: Sequence[Hunk], keys: Sequence[str]) -> list[Hunk]:
 
 
 async def _part(reviews: ReviewServices, at: Prepared, hunks: Sequence[Hunk], stored: set[str]) -> Part:
-    async with reviews.db.workspace(at.space.workspace_id) as tx:
-        known = await nodes.of(tx, at.space.id)
-    built = await dossier.build(at.ground, await reviews.change(at.space, at.ground), hunks, at.inventory.alerts, known)
+    built = await dossier.build(at.ground, await reviews.change(at.space, at.ground), hunks, at.inventory.alerts)
     return Part([hunk.key if hunk.key in stored else hunk.edit for hunk in hunks], built)

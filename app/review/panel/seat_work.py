@@ -15,7 +15,7 @@ from app.pipelines.runs import RunEnded
 from app.review.findings import refused, reports, rulings
 from app.review.findings.report_form import Report
 from app.review.findings.rulings import Decision
-from app.review.panel import reviewers, specialists
+from app.review.panel import lead, reviewers, specialists
 from app.review.panel.agent_tasks import TaskMaker
 from app.review.proofs import equipment
 from app.review.proofs.prover import Prover
@@ -79,12 +79,16 @@ async def _leave(tx: Tx, at: Prepared, seat: Seat) -> None:
         paths = {hunk.key: hunk.path for hunk in await readings.of(tx, at.space.id)} if seat.unread else {}
         read = [key for key in seat.hunks if not _named(paths.get(key, ""), seat.unread)]
         await readings.record(tx, at.space.id, read, seat.duty.reader)
-    if seat.kind == "reviewer":
+    if await _may_add(tx, at, seat):
         await refused.keep(tx, at.round, seat)
     if seat.succeeded:
         await spaces.say(tx, at.space.id, mask(seat.summary), author=seat.duty.agent)
     if not seat.succeeded or seat.unread:
         await spaces.say(tx, at.space.id, to_space("seat_failed", seat=seat, cause=seat.cause))
+
+
+async def _may_add(tx: Tx, at: Prepared, seat: Seat) -> bool:
+    return not seat.docket or lead.may_add([n for n in await nodes.of(tx, at.space.id) if n.number in seat.docket])
 
 
 def _named(path: str, names: Sequence[str]) -> bool:
@@ -131,7 +135,8 @@ async def _task(reviews: ReviewServices, at: Prepared, seat: Seat, dossier: Doss
             raise ToolError(to_model("unknown_unread", names=unknown))
 
     if seat.docket:
-        may = [rulings.RULE_ON_REVIEW_NODE]
+        async with db.workspace(space.workspace_id) as tx:
+            may = [rulings.RULE_ON_REVIEW_NODE, *([reports.ADD_REVIEW_NODE] if await _may_add(tx, at, seat) else [])]
     elif await _may_ask_specialist(reviews, at, seat):
         may = [reports.ADD_REVIEW_NODE, specialists.ASK_SPECIALIST]
     else:

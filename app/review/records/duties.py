@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from collections.abc import Collection
 from functools import cached_property
 
 from pydantic import BaseModel
@@ -20,11 +21,19 @@ class Duty(BaseModel):
     paths: list[str] | None = None  # where only some files call for this agent
     reason: str | None = None  # why a specialist joins, once the others have read
     asked_by: str | None = None  # the reviewer who asked for that specialist
+    quick: bool = False  # the `light` level's reading
+    second_pass: bool = False  # it is shown nothing of the first
 
     @cached_property
     def reader(self) -> str:
         """The name under which its readings count. Reading with another brief is another reading."""
-        return f"{self.agent}#{digest([self.brief])[:8]}" if self.brief else self.agent
+        if self.brief:
+            return f"{self.agent}#{digest([self.brief])[:8]}"
+        return self.agent + ("#quick" if self.quick else "#second" if self.second_pass else "")
+
+    def is_met_by(self, readers: Collection[str]) -> bool:
+        """A full reading also counts as a quick one."""
+        return self.reader in readers or (self.quick and self.agent in readers)
 
     @cached_property
     def _paths(self) -> set[str]:

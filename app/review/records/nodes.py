@@ -89,6 +89,16 @@ class Ruling(BaseModel):
     undid: Status | None = None  # set by the program, when it finds an earlier ruling void
 
 
+class Revision(BaseModel):
+    """A finding as it was posted, kept once the lead has reworded it or lowered its priority."""
+
+    title: str
+    body: str
+    priority: Priority
+    stood_in: str  # the change in which it last stood whole
+    basis: Basis | None  # what the new wording rests on; None once the finding is whole again
+
+
 class Claim(BaseModel):
     """What a finding says. A report, a stored finding and what programs are shown all build on it."""
 
@@ -120,7 +130,7 @@ class ReviewNode(Claim):
     side: Side = "head"
     place: Place  # follows the code; its sha stays behind if the code is gone
     quote: str  # the lines as they were found
-    first_body: str = ""  # as it was posted, if `body` now says what remains of it
+    revision: Revision | None = None
     on_added_lines: bool = False
     evidence: list[Place] = []
     proof: Proof | None = None
@@ -138,6 +148,10 @@ class ReviewNode(Claim):
     @property
     def id(self) -> str:
         return f"F{self.number}"
+
+    @property
+    def wording(self) -> tuple[str, str, Priority]:
+        return self.title, self.body, self.priority
 
     @property
     def anchored(self) -> bool:

@@ -1,20 +1,17 @@
-"""What the panel is shown of a part: description, guidelines, diff, related code and static findings."""
+"""What the panel is shown of a part: description, guidelines, diff and static findings."""
 
 import asyncio
 from collections.abc import Sequence
 
-from app.review.account.transitions import is_as_ruled
 from app.review.records.ground import Ground
-from app.review.records.nodes import ReviewNode
 from app.review.records.readings import LOST
 from app.review.records.seats import Dossier
 from app.review.text.wording import phrase
 from app.source.diff.change import Change, render
+from app.source.diff.functions import rest_of_functions
 from app.source.diff.hunks import Hunk
-from app.source.diff.parts import size
 from app.source.guidelines import EVERYWHERE
 from app.source.linters import Alert
-from app.source.related.gathering import budget_for, related_code
 from app.source.symbols.excerpts import clipped
 
 PART_CHARACTERS = 100_000  # of diff: some 2,500 lines, which one reviewer can still read with care
@@ -23,15 +20,12 @@ MAP_FILES = 200
 MAX_LISTED = 50
 
 
-async def build(
-    ground: Ground, change: Change, hunks: Sequence[Hunk], alerts: Sequence[Alert], nodes: Sequence[ReviewNode]
-) -> Dossier:
+async def build(ground: Ground, change: Change, hunks: Sequence[Hunk], alerts: Sequence[Alert]) -> Dossier:
     present = [hunk for hunk in hunks if not hunk.key.startswith(LOST)]
     paths = {hunk.path for hunk in hunks}
-    related = await related_code(change, present, budget_for(size(present)))
-    diff = await asyncio.to_thread(render, change, present, related.context)
+    functions = await rest_of_functions(change, present)
+    diff = await asyncio.to_thread(render, change, present, functions)
     whole = len(present) == len(change.hunks) and all(file.hunks for file in change.files)
-    known = (node for node in nodes if node.stands or (node.answered and is_as_ruled(node, change.head, change.base)))
     text = phrase(
         "dossier.j2",
         "dossier",
@@ -40,14 +34,12 @@ async def build(
         map="" if whole else _map(change, paths),
         diff=diff,
         lost=[hunk for hunk in hunks if hunk.key.startswith(LOST)],
-        related=related.text,
         alerts=[alert for alert in alerts if not alert.certain and _touches(alert, present)][:MAX_LISTED],
-        known=sorted(known, key=lambda node: node.place.path not in paths)[:MAX_LISTED],
     )
-    condensed = {file.path for file in change.files if file.form != "lines"}
-    return Dossier(
-        text=text, shown={path: lines for path, lines in related.shown.items() if lines and path not in condensed}
-    )
+    shown = {path: set(lines) for path, lines in functions.items()}
+    for hunk in (hunk for hunk in present if change.by_path[hunk.path].form == "lines"):
+        shown.setdefault(hunk.path, set()).update(range(hunk.start, hunk.end + 1))
+    return Dossier(text=text, shown=shown)
 
 
 def _guidelines(ground: Ground, paths: set[str]) -> dict[str, str]:

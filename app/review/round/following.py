@@ -22,7 +22,7 @@ class NewHead:
     other_rules: bool  # the pull request now goes into a branch whose rules differ
 
     def findings(self, known: Sequence[ReviewNode]) -> list[ReviewNode]:
-        return [self._revisited(self._followed(node)) for node in known]
+        return [self._revisited(self._reworded(self._followed(node))) for node in known]
 
     def _followed(self, node: ReviewNode) -> ReviewNode:
         if node.number in self.places:
@@ -30,6 +30,16 @@ class NewHead:
         just_left = {self.previous.head_sha, self.previous.merge_base} if self.previous else set()
         code_has_gone = node.place.sha in just_left - {self.change.head, self.change.base}
         return transitions.question(node) if self.full or code_has_gone else node
+
+    def _reworded(self, node: ReviewNode) -> ReviewNode:
+        basis = node.revision and node.revision.basis
+        if basis and (self.other_rules or not transitions.still_holds(basis, self.inventory, self.change.base)):
+            # A person who cleared the remainder has not cleared the whole.
+            whole = transitions.make_whole(node)
+            if node.settled_by_people and whole.priority.graver_than(node.priority):
+                return transitions.bring_back(whole, self.change.head, to_space("fix_changed"))
+            return whole
+        return node
 
     def _revisited(self, node: ReviewNode) -> ReviewNode:
         head = self.change.head

@@ -22,7 +22,7 @@ from app.source.snapshot import Snapshot
 from app.source.symbols.excerpts import clipped
 from app.store import layers
 
-DESCRIPTION_CHARACTERS = 6000
+DESCRIPTION_CHARACTERS = 20_000
 GUIDELINE_CHARACTERS = 12_000  # for each file
 HIDDEN = re.compile(r"<!--.*?(?:-->|\Z)", re.DOTALL)
 

@@ -1,13 +1,22 @@
 """What each review level means: who reads, and the lowest priority that gets a comment."""
 
 from collections.abc import Iterable
+from typing import NamedTuple
 
-# Each has the reviewers of those before it.
+
+class Member(NamedTuple):
+    agent: str
+    quick: bool = False
+    second_pass: bool = False
+
+
+_BALANCED = [Member("qa"), Member("architect"), Member("engineer")]
+# Each reads at least as much as those before it.
 PANELS = {
-    "light": ["engineer"],
-    "auto": ["engineer"],
-    "balanced": ["qa", "architect", "engineer"],
-    "thorough": ["qa", "architect", "engineer", "security", "performance"],
+    "light": [Member("engineer", quick=True)],
+    "auto": [Member("engineer")],
+    "balanced": _BALANCED,
+    "thorough": [*_BALANCED, Member("engineer", second_pass=True), Member("security"), Member("performance")],
 }
 LOWEST_INLINE = {"auto": "p2", "light": "p1", "balanced": "p2", "thorough": "p3"}
 

@@ -52,8 +52,8 @@ class Shared(Declared):
     level: Level = Field(
         "auto",
         title="Review level",
-        description="`auto` is one reviewer, and specialists where needed. `light` is one, `balanced` three, "
-        "and `thorough` five with second opinions.",
+        description="`auto` is one careful reviewer, and specialists where needed. `light` is one quick and cheaper "
+        "reading, `balanced` three reviewers, and `thorough` five, with a second pass and second opinions.",
     )
     gate: Gate = Field(
         "block",

@@ -1,1 +1,0 @@
-"""The code outside a diff that a reviewer needs beside it."""
