@@ -1,4 +1,4 @@
-"""Which language a file is in, and how that language writes its definitions and imports."""
+"""Which language a file is in, and how that language writes its definitions."""
 
 _EXTENSIONS = {
     "bash": "bash bats sh zsh",
@@ -30,9 +30,6 @@ _EXTENSIONS = {
     "yaml": "yaml yml",
 }
 LANGUAGES = {f".{extension}": name for name, extensions in _EXTENSIONS.items() for extension in extensions.split()}
-FAMILIES = {"cpp": "c", ".m": "c", ".mm": "c", "kotlin": "java", "scala": "java"} | dict.fromkeys(
-    ("typescript", "tsx", ".vue", ".svelte"), "javascript"
-)
 
 # The kinds of syntax node that define a function, and those that define a type.
 _SCRIPT = "function_declaration generator_function_declaration method_definition arrow_function function_expression"
@@ -59,11 +56,4 @@ NODE_KINDS = {
     "swift": ("function_declaration init_declaration", "class_declaration protocol_declaration"),
     "tsx": _TYPED_SCRIPT,
     "typescript": _TYPED_SCRIPT,
-}
-
-# A statement that lists the names which it imports, by family.
-IMPORTS = {
-    "javascript": r"""import [^;'"]{0,2000}+['"].*|const [^;=]{0,2000}+= require\(.*""",
-    "python": r"from \S++ import (?:\([^()]{0,2000}|.*)",
-    "rust": r"(?:pub\S* )?use [^;]{0,2000}",
 }

@@ -8,7 +8,7 @@ from pathlib import PurePosixPath
 from typing import TYPE_CHECKING
 
 from app.source.formats.exempt import Exemptions, is_data
-from app.source.symbols.languages import FAMILIES, IMPORTS, LANGUAGES, NODE_KINDS
+from app.source.symbols.languages import LANGUAGES, NODE_KINDS
 
 if TYPE_CHECKING:
     from ast_grep_py import SgNode
@@ -24,7 +24,6 @@ _STATEMENTS = (
     "if|else|elif|elseif|for|foreach|while|do|switch|case|catch|match|when|with|using|lock|return|throw|raise|yield|"
     "await|new|delete|del|not|and|or|in|is|assert|except|go|defer|echo|print|lambda|unless|until|sizeof|func|function"
 )
-_STATEMENT = re.compile(_STATEMENTS)
 _MODIFIERS = (
     r"(?:(?:pub(?:\([\w ]+\))?|public|private|protected|internal|export|default|static|final|abstract|sealed|partial|"
     r"async|unsafe|const|extern|override|open|data|inline|suspend|readonly|local|declare|typedef|enum) +)*"
@@ -45,7 +44,6 @@ _TYPE = re.compile(rf"\s*+{_MODIFIERS}(?:{_TYPES}) +\w++(?![\w *]*[ *]\w+\()")
 _COMMENT = re.compile(r"\s*+(?://|/\*|\*(?:\s|/|$)|#(?:[\s:]|$)|-- |<!--)")
 # A directive, comment, label or clause may stand at any depth.
 _ANY_INDENT = re.compile(r"#|//|(?:\w+: ?;?|where)\s*$")
-_MESSAGE = re.compile(r"""\"[^"]*+"|(?<![\w&<])'[^']*+'|\s(?://|#) .*|`[\w.()]++`""")
 _IMPORT = re.compile(
     r"""\s*(?:(?:import|from|using|use|package|namespace|#\s*include) [^(]|(?:\w+ )?"[\w./-]+/[\w.-]+"$)"""
 )
@@ -76,28 +74,6 @@ class File:
         return [line.removesuffix("\r") for line in self.text.removesuffix("\n").split("\n", _MOST_LINES)[:_MOST_LINES]]
 
     @cached_property
-    def spellings(self) -> set[str]:
-        """Its words, in lower case and without underscores, so that `cash_till` and `CashTill` are one."""
-        return set(WORD.findall("\n".join(line[:LONGEST_LINE] for line in self.lines).lower().replace("_", "")))
-
-    @cached_property
-    def imports(self) -> list[str]:
-        """Its statements that import names, in the languages that list them."""
-        pattern = IMPORTS.get(family_of(self.path))
-        return re.findall(rf"(?m)^[ \t]*+(?:{pattern})", self.text) if pattern else []
-
-    @cached_property
-    def docstrings(self) -> set[int]:
-        """The numbers of the lines in strings that open with three quotes at the start of a line."""
-        numbers, is_open, is_doc = set(), False, False
-        for number, line in enumerate(self.lines, 1):
-            is_doc = is_doc if is_open else line.lstrip().startswith(('"""', 'r"""'))
-            is_open ^= line.count('"""') % 2 == 1
-            if is_doc:
-                numbers.add(number)
-        return numbers
-
-    @cached_property
     def scopes(self) -> list[Scope]:
         """In order of their first lines."""
         language = language_of(self.path) or ""
@@ -122,10 +98,6 @@ class File:
                 break
         return found[::-1]
 
-    def owner(self, line: int) -> str:
-        """The name of the innermost type that holds the line, if any does."""
-        return next((scope.name for scope in reversed(self.around(line)) if scope.is_type), "")
-
     def heading(self, scope: Scope) -> int:
         """The line that names it, which attributes may come before."""
         return next((n for n in range(scope.start, scope.end + 1) if scope.name in self.lines[n - 1]), scope.start)
@@ -134,13 +106,6 @@ class File:
 def language_of(path: str) -> str | None:
     """ast-grep's name for the file's language, if it has the grammar."""
     return LANGUAGES.get(PurePosixPath(path).suffix.lower())
-
-
-@lru_cache(maxsize=2048)
-def family_of(path: str) -> str:
-    """The same for files whose code can name each other's."""
-    language = language_of(path) or PurePosixPath(path).suffix.lower()
-    return FAMILIES.get(language, language)
 
 
 @lru_cache(maxsize=2048)
@@ -157,15 +122,6 @@ def is_code(path: str) -> bool:
 
 def is_comment(line: str) -> bool:
     return bool(_COMMENT.match(line))
-
-
-def without_prose(line: str) -> str:
-    """The line without its messages and its closing comment, whose words only look like names."""
-    return _MESSAGE.sub(lambda found: '""' if " " in found[0] or "`" in found[0] else found[0], line[:LONGEST_LINE])
-
-
-def is_statement(word: str) -> bool:
-    return bool(_STATEMENT.fullmatch(word))
 
 
 def is_import(line: str) -> bool:
