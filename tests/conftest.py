@@ -3,9 +3,12 @@ import contextlib
 import os
 import shutil
 import tempfile
+from functools import cache
 from pathlib import Path
+from unittest import mock
 
 import asyncpg
+import httpcore2
 import pytest
 from hypothesis import settings
 
@@ -13,10 +16,11 @@ from app.store.cluster import Cluster
 from app.store.database import Database
 from app.store.migrate import migrate
 from tests.databases import ReusedDatabase, administer
-from tests.story import telling
+from tests.story import quick_start, telling
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
+TUNING = "fsync = off", "synchronous_commit = off", "full_page_writes = off", "plan_cache_mode = force_generic_plan"
 
 
 @pytest.fixture(autouse=True)
@@ -24,6 +28,12 @@ def clean_environment(monkeypatch):
     for name in list(os.environ):
         if name.startswith(("QUORUM_", "ANTHROPIC_", "OPENAI_")):
             monkeypatch.delenv(name)
+
+
+@pytest.fixture(autouse=True, scope="session")
+def load_certificates_once():
+    with mock.patch("httpcore2.default_ssl_context", cache(httpcore2.default_ssl_context)):
+        yield
 
 
 @pytest.fixture(autouse=True)
@@ -57,9 +67,8 @@ async def cluster():
     cluster = Cluster(Path(tempfile.mkdtemp(prefix="quorum-")))
     cluster.start()
     try:
-        await administer(
-            cluster.url, "ALTER SYSTEM SET fsync = off", "SELECT pg_reload_conf()", "CREATE DATABASE migrated"
-        )
+        tuning = (f"ALTER SYSTEM SET {setting}" for setting in TUNING)
+        await administer(cluster.url, *tuning, "SELECT pg_reload_conf()", "CREATE DATABASE migrated")
         db = Database(cluster.url.replace("/postgres?", "/migrated?"))
         await db.open()
         await migrate(db)
@@ -107,6 +116,7 @@ async def unstarted(database_url, tmp_path, monkeypatch, wire):
 
 @pytest.fixture
 async def story(unstarted):
-    await unstarted.start()
-    await unstarted.settled()
+    with quick_start():
+        await unstarted.start()
+        await unstarted.settled()
     return unstarted

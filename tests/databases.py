@@ -53,9 +53,8 @@ class ReusedDatabase:
         """Takes the place of asyncpg's."""
         if url != self.url:
             return await create_pool(url, max_size=max_size, **options)
-        pool = self._spare_pools.pop(max_size, None) or await create_pool(
-            url, max_size=max_size, server_settings={"application_name": "spare"}, **options
-        )
+        options |= {"server_settings": {"application_name": "spare"}, "statement_cache_size": 1000}
+        pool = self._spare_pools.pop(max_size, None) or await create_pool(url, max_size=max_size, **options)
         return BorrowedPool(pool, self._keep)
 
     def close(self):

@@ -4,6 +4,8 @@ import asyncio
 import contextlib
 from dataclasses import dataclass
 
+import pytest
+
 from app import service
 from app.front import Front
 from app.review.records import nodes, spaces
@@ -11,15 +13,16 @@ from app.review.workspace.settings import WorkspaceSettings
 from app.store import layers
 from app.store.settings import Boot
 from app.store.vault import new_key
+from poller.scheduler import Scheduler
 from tests.fakes.github import FakeGitHub
 from tests.fakes.model import FakeModel
 from tests.fakes.panel import panel
 from tests.fakes.serving import serve
 
 FILES = {"cart.py": "def total(items):\n    return sum(items)\n", "README.md": "A shop.\n"}
-BUSY = """SELECT EXISTS (SELECT FROM pgqueuer
-                         WHERE status = 'picked' OR status = 'queued' AND execute_after < now() + '3s')
-              OR EXISTS (SELECT FROM outbox WHERE status = 'pending')"""
+JOB_IS_DUE = """SELECT EXISTS (SELECT FROM pgqueuer
+                               WHERE status = 'picked' OR status = 'queued' AND execute_after < now() + '3s')"""
+BUSY = f"{JOB_IS_DUE} OR EXISTS (SELECT FROM outbox WHERE status = 'pending')"
 
 
 def variables(github, model, model_url, wire="openai-chat"):
@@ -89,11 +92,15 @@ class Story:
     async def settled(self, seconds=30):
         """Waits until no job is due and nothing is left to send."""
         async with asyncio.timeout(seconds):
-            while True:
-                async with self.services.db.system() as tx:
-                    if not await tx.fetchval(BUSY):
-                        return
-                await asyncio.sleep(0.03)  # each look is a transaction, which the service would have to wait for
+            while await self._is_busy():
+                await asyncio.sleep(0.05)
+
+    async def _is_busy(self):
+        async with self.services.db.connection() as connection:  # cheaper than the transaction that the outbox needs
+            if await connection.fetchval(JOB_IS_DUE):
+                return True
+        async with self.services.db.system() as tx:
+            return await tx.fetchval(BUSY)
 
     async def reviewed(self, files, **options):
         pull = await self.repo.open(files, **options)
@@ -130,6 +137,25 @@ class Story:
     @property
     def seats(self):
         return sorted(request.seat for request in self.model.requests)
+
+
+@contextlib.contextmanager
+def quick_start():
+    """Leaves out what start-up need not do on an empty, migrated database: housekeeping, and checks of the queue."""
+    tick = Scheduler._tick
+
+    async def tick_unless_housekeeping(scheduler, schedule, seconds, first=False):
+        if schedule.at_every_start or not first:
+            await tick(scheduler, schedule, seconds, first=first)
+
+    async def nothing(*_, **__):
+        pass
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Scheduler, "_tick", tick_unless_housekeeping)
+        patch.setattr("app.store.queue.tables.migrate", nothing)
+        patch.setattr("pgqueuer.QueueManager.verify_structure", nothing)
+        yield
 
 
 @contextlib.asynccontextmanager
