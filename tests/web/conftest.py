@@ -9,7 +9,6 @@ import pytest
 from axe_playwright_python.async_playwright import Axe
 from playwright.async_api import async_playwright, expect
 
-from app.review.records import spaces
 from app.web import sessions
 
 expect.set_options(timeout=20_000)
@@ -20,6 +19,7 @@ UNUSED = (
     "AimEnabled,HttpsUpgrades,LensOverlay,MediaRouter,NetworkTimeServiceQuerying,OptimizationHints,PreconnectToSearch,"
     "AvoidUnnecessaryBeforeUnloadCheckSync,PaintHolding,SpareRendererForSitePerProcess"
 )
+CHROMIUM = shutil.which("chromium-headless-shell") or shutil.which("chromium")  # the first takes a third less CPU time
 AXE = Axe().axe_script
 LOOKS = {"phone": ("light", 390), "dark": ("dark", 1280), "light": ("light", 1280)}
 RULES = {"light": {}, "dark": {"runOnly": ["color-contrast"]}}
@@ -64,7 +64,7 @@ async def person(unstarted):
 async def browser():
     async with async_playwright() as playwright:
         switches = ["--disable-gpu", f"--disable-features={UNUSED}"]
-        async with await playwright.chromium.launch(executable_path=shutil.which("chromium"), args=switches) as browser:
+        async with await playwright.chromium.launch(executable_path=CHROMIUM, args=switches) as browser:
             yield browser
 
 
@@ -115,6 +115,5 @@ async def sign_in(page, url, login):
 
 
 async def address(story, pull):
-    async with story.services.db.workspace(pull.repo.installation_id) as tx:
-        space = await spaces.find(tx, pull.repo.id, pull.number)
+    space = await story.space(pull)
     return f"/workspaces/{space.workspace_id}/spaces/{space.id}"
