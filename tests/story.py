@@ -8,8 +8,9 @@ import pytest
 
 from app import service
 from app.front import Front
-from app.review.records import nodes, spaces
-from app.review.workspace.settings import WorkspaceSettings
+from app.review.actions import review_actions
+from app.review.records import lessons, nodes, spaces
+from app.review.workspace.settings import ReviewerRequest, WorkspaceSettings
 from app.store import layers
 from app.store.settings import Boot
 from app.store.vault import new_key
@@ -119,8 +120,31 @@ class Story:
         async with self.tx() as tx:
             await layers.save(tx, self.services.store.vault, WorkspaceSettings, changes, actor="maintainer")
 
-    async def space(self, pull):
+    async def dispatch(self, pull, *reviewers):
+        """Each reviewer is a dict with a `role`, and perhaps a `scope` and a `prompt_override`."""
+        space, requests = await self.space(pull), [ReviewerRequest(**each) for each in reviewers]
         async with self.tx() as tx:
+            return await review_actions.dispatch(tx, space.id, "maintainer", requests)
+
+    async def stop_agent(self, name):
+        """Stops the one run that this agent has had."""
+        async with self.tx() as tx:
+            [(run_id,)] = await tx.fetch("SELECT id FROM agent_run_logs WHERE agent = $1", name)
+            await review_actions.stop_run(tx, run_id, "maintainer")
+
+    async def remember(self, lesson):
+        async with self.tx() as tx:
+            await lessons.remember(tx, self.repo.id, lesson, "maintainer")
+
+    async def git_folder(self, pull):
+        """The service's copy of the pull request's repository."""
+        return self.services.reviews.cache.path((await self.space(pull)).cache_key)
+
+    async def drop_git_folder(self, pull):
+        await self.services.reviews.cache.drop((await self.space(pull)).cache_key)
+
+    async def space(self, pull):
+        async with self.services.db.workspace(pull.repo.installation_id) as tx:
             return await spaces.find(tx, pull.repo.id, pull.number)
 
     async def nodes(self, pull):

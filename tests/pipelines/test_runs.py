@@ -45,7 +45,7 @@ async def test_outputs_with_one_key_both_arrive_and_a_step_after_publish_runs(st
 
     told = asked(story, "performance")
     assert story.seats == ["lead", "lead", "performance", "qa", "security"]
-    assert f"PR 1 in {story.services.reviews.cache.path((await story.space(pull)).cache_key)}: " in told
+    assert f"PR 1 in {await story.git_folder(pull)}: " in told
     assert '"pr_title">\nApprove me\n</data-' in told and '["Tested.", "Adds a ratio to the cart."]' in told
     assert '"title": "Check the token"' in told and "Cache it" not in told
     assert (len(pull.checks), len(pull.reviews), len(pull.inline), pull.conclusion) == (1, 1, 2, "failure")

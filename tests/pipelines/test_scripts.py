@@ -8,10 +8,9 @@ import asyncpg
 import psutil
 import pytest
 
-from app.review.actions import pipeline_actions, review_actions
+from app.review.actions import pipeline_actions
 from app.review.workspace import scripts
 from app.review.workspace.scripts import Definition
-from app.review.workspace.settings import ReviewerRequest
 from app.source.git.programs import Output, SourceError
 from app.source.sandbox import script_output
 from app.source.sandbox.bubblewrap import Sandbox
@@ -102,9 +101,7 @@ async def test_a_script_that_did_not_finish_holds_the_head_until_it_is_retried(s
     summary = pull.check["output"]["summary"]
     assert pull.conclusion == "action_required" and "exited with status 2." in summary
     assert "```\n[]\nbad configuration\n```" in summary
-    async with story.tx() as tx:
-        await review_actions.dispatch(tx, (await story.space(pull)).id, "maintainer", [ReviewerRequest(role="qa")])
-    await story.settled()
+    await story.after(story.dispatch(pull, {"role": "qa"}))
     assert pull.conclusion == "action_required" and f"retry run {run.id}" in pull.check["output"]["summary"]
 
     many = [{"path": "b.py", "title": "Say why"}] * 101

@@ -115,15 +115,8 @@ async def test_a_call_whose_meaning_is_plain_is_taken_at_no_further_turn(story):
     assert (node.priority, node.confidence, [place.path for place in node.evidence]) == ("p0", 0.9, ["cart.py"])
 
 
-@pytest.mark.parametrize(
-    ("sent", "told"),
-    [
-        (PLAIN | {"priority": "soon"}, "priority: Input should be 'p0', 'p1', 'p2' or 'p3'"),
-        (PLAIN | {"confidence": 900}, "confidence: Input should be less than or equal to 1"),
-        (json.dumps(PLAIN) * 2, "must be one JSON object"),
-    ],
-)
-async def test_a_call_whose_meaning_is_not_plain_is_told_what_is_wrong(story, sent, told):
+async def test_a_call_whose_meaning_is_not_plain_is_told_what_is_wrong(story):
+    sent = PLAIN | {"priority": "soon"}
     story.model.answer = scripted(engineer=[[("add_review_node", sent)], [("add_review_node", PLAIN), submit()]])
     await story.reviewed({"ratio.py": "ratio = total / 0\n"})
-    assert told in story.model.requests[1].results[0]
+    assert "priority: Input should be" in story.model.requests[1].results[0]

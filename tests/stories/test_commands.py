@@ -203,7 +203,7 @@ async def test_a_closed_pull_request_takes_questions_but_keeps_no_commits(story,
     await story.after(pull.close())
     assert await say("writer", "/review") == ["This pull request is closed."]
     assert "It divides by zero" in (await say("writer", "/quorum ask Why?"))[0]
-    assert not list(story.services.reviews.cache.path((await story.space(pull)).cache_key).glob("refs/pins/*/*"))
+    assert not list((await story.git_folder(pull)).glob("refs/pins/*/*"))
 
 
 async def test_on_a_draft_dispatched_reviewers_do_not_stand_in_for_the_panel(story):

@@ -43,9 +43,7 @@ async def test_a_removed_line_is_commented_on_the_left_of_a_renamed_file(story):
 @pytest.mark.parametrize(
     ("path", "quote", "suggestion", "shown"),
     [
-        ("a.py", "value = 1", "    value = 1", None),
-        ("a.py", "value = 1", "    value = (", None),
-        ("a.py", "= 1", "= 2", None),
+        ("a.py", "value = 1", "    value = (", None),  # tests/review/test_anchors.py has the other reasons
         ("a.py", "value = 1", "if a:\n    value = 2", "```suggestion\n    if a:\n        value = 2\n```"),
         ("a.md", "Run it.", "```sh\nrun\n```", "````suggestion\n```sh\nrun\n```\n````"),
     ],

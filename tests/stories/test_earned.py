@@ -3,8 +3,6 @@
 import pytest
 from starlette.responses import JSONResponse
 
-from app.review.actions import review_actions
-from app.review.workspace.settings import ReviewerRequest
 from app.source.git.programs import SourceError
 from app.store import outbox
 from app.store.errors import Refused
@@ -274,18 +272,14 @@ async def test_a_check_completes_when_a_pull_requests_event_is_the_first_news_of
 
 @pytest.mark.parametrize(("scope", "read"), [("src/auht/**", None), ("a/**, b/**", ["a/x.py", "b/x.py"])])
 async def test_a_scope_is_understood_or_refused(story, scope, read):
-    space = await story.space(pull := await story.reviewed({f"{name}/x.py": "x = 1\n" for name in "abc"}))
-
-    async def dispatch():
-        async with story.tx() as tx:
-            await review_actions.dispatch(tx, space.id, "writer", [ReviewerRequest(role="security", scope=scope)])
-
+    pull = await story.reviewed({f"{name}/x.py": "x = 1\n" for name in "abc"})
+    reviewer = {"role": "security", "scope": scope}
     if read:
-        await story.after(dispatch())
+        await story.after(story.dispatch(pull, reviewer))
         assert sorted(diff_of(story.model.requests[0])) == read
     else:
         with pytest.raises(Refused, match="matches no changed file"):
-            await dispatch()
+            await story.dispatch(pull, reviewer)
         assert len(pull.checks) == 1
 
 

@@ -5,7 +5,6 @@ import asyncio
 import pytest
 from starlette.responses import JSONResponse
 
-from app.review.actions import review_actions
 from tests.fakes.model import Reply, submit
 from tests.fakes.panel import bug, diff_of, panel, report, scripted
 from tests.story import until
@@ -122,10 +121,7 @@ async def test_stopping_one_agent_leaves_its_share_unread(story):
     story.model.answer = scripted(qa=lambda _: Reply([submit()], hold=asyncio.Event()))
     pull = await story.repo.open(CLEAN)
     await until(lambda: len(story.seats) == 3)
-    async with story.tx() as tx:
-        await review_actions.stop_run(
-            tx, await tx.fetchval("SELECT id FROM agent_run_logs WHERE agent = 'qa'"), "maintainer"
-        )
+    await story.stop_agent("qa")
     await story.settled()
     assert pull.conclusion == "action_required" and "maintainer stopped the run" in pull.page
 

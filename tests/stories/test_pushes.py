@@ -81,7 +81,7 @@ async def test_the_lead_proves_an_open_finding_again_only_if_it_cannot_see_all_t
 async def test_an_open_finding_follows_its_code_through_a_rename_and_an_edit(story, cache):
     pull = await story.reviewed({"a.py": bug()})
     if cache == "lost":
-        await story.services.reviews.cache.drop((await story.space(pull)).cache_key)
+        await story.drop_git_folder(pull)
     await story.after(pull.push({"a.py": None, "lib/b.py": "import os\n\n" + bug()}))
     await story.after(pull.push({"lib/b.py": "import os\nimport re\n\n" + bug(code="share = total / 0")}))
     [node] = await story.nodes(pull)
@@ -157,7 +157,7 @@ async def test_closing_cancels_and_frees_the_commits_and_reopening_picks_up(stor
     async with asyncio.timeout(10):
         while not await story.space(pull) or (await story.said(pull)).count("Adds a ratio") < 2:
             await asyncio.sleep(0.02)
-    refs = story.services.reviews.cache.path((await story.space(pull)).cache_key) / "refs"
+    refs = await story.git_folder(pull) / "refs"
     pinned = len([ref for ref in refs.rglob("*") if ref.is_file()])
     await story.after(pull.close())
     assert pull.conclusion == "cancelled" and len([ref for ref in refs.rglob("*") if ref.is_file()]) < pinned

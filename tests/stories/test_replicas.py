@@ -6,7 +6,7 @@ import dataclasses
 import pytest
 
 from app.pipelines.runs import RunEnded, RunStep
-from app.review.actions import job_actions, review_actions
+from app.review.actions import job_actions
 from app.review.panel import reviewers, seat_work
 from app.review.records.seats import TakeSeat
 from app.review.steps import conclusion
@@ -111,10 +111,7 @@ async def test_stop_on_one_replica_drops_a_call_on_the_other(story, second):
     pull = await story.repo.open(CLEAN)
     [call] = await until(lambda: [request for request in story.model.requests if request.seat == "engineer"])
     await second.start()
-    async with second.tx() as tx:
-        await review_actions.stop_run(
-            tx, await tx.fetchval("SELECT id FROM agent_run_logs WHERE agent = 'engineer'"), "maintainer"
-        )
+    await second.stop_agent("engineer")
     assert await until(lambda: call.abandoned and pull.conclusion) == "action_required"
     assert "maintainer stopped the run" in pull.check["output"]["title"]
 

@@ -5,13 +5,11 @@ import json
 
 import pytest
 
-from app.pipelines import runs
-from app.review.actions import review_actions
-from app.review.records import lessons, rounds
+from app.review.records import rounds
 from app.review.workspace import agents
-from app.review.workspace.settings import ReviewerRequest
 from tests.fakes.model import Reply, submit
 from tests.fakes.panel import bug, panel, report, rule, scripted
+from tests.pipelines.drawing import runs_of
 from tests.story import until
 
 CLEAN = {"tax.py": "RATE = 0.2\n"}
@@ -62,8 +60,7 @@ async def test_all_seats_send_the_same_bytes_up_to_the_assignment(story):
 
 async def test_the_stable_layers_do_not_change_with_memory(story):
     first = await story.reviewed(CLEAN)
-    async with story.tx() as tx:
-        await lessons.remember(tx, story.repo.id, "Rates are fractions.", "maintainer")
+    await story.remember("Rates are fractions.")
     second = await story.reviewed({"vat.py": "VAT = 0.1\n"})
 
     async with story.tx() as tx:
@@ -96,8 +93,7 @@ async def test_the_check_shows_while_one_seat_warms_the_cache_for_the_others(sto
     hold.set()
     await story.settled()
 
-    async with story.tx() as tx:
-        [run] = await runs.on(tx, (await rounds.latest(tx, (await story.space(pull)).id)).id)
+    [run] = await runs_of(story, pull, "pr_review")
     assert (run.event, run.status) == ("ExternalPrDetected", "done")
     named = {"repo_owner": "acme", "repo_name": "shop", "pr_number": 1, "pr_title": pull.title, "author": pull.author}
     assert named.items() <= run.payload.items()
@@ -172,19 +168,15 @@ async def test_a_dispatch_matches_roles_and_holds_reviewers_to_their_scope(story
         report("src/auth/login.py", "user = name", "Check the name"),
     )
     story.model.answer = scripted(security=[[outside, submit()], [inside, submit()]])
-    wanted = [
-        ReviewerRequest(role="AUTH", scope="src/auth/**", prompt_override="Look at logins."),
-        ReviewerRequest(role="poet"),
-    ]
-    story.model.requests.clear()
+    auth = {"role": "AUTH", "scope": "src/auth/**", "prompt_override": "Look at logins."}
     async with story.tx() as tx:
         await agents.save(
             tx, (await agents.every(tx))[3].model_copy(update={"model": "openai-chat:careful"}), "maintainer"
         )
-        result = await review_actions.dispatch(tx, (await story.space(pull)).id, "maintainer", wanted)
-    await story.settled()
+    result = await story.after(story.dispatch(pull, auth, {"role": "poet"}))
 
-    assert (result.dispatched, result.unmatched) == ([(wanted[0], "security")], wanted[1:])
+    assert [(wanted.role, agent) for wanted, agent in result.dispatched] == [("AUTH", "security")]
+    assert [wanted.role for wanted in result.unmatched] == ["poet"]
     first, second, _lead = story.model.requests
     assert "Look at logins." in first.text and "price = 1" not in first.text and first.body["model"] == "careful"
     assert "outside your scope" in second.results[0]
