@@ -22,7 +22,8 @@ from app.github.services import Services, Undiscussed
 from app.mcp.hosting import HostWithUploads
 from app.review import jobs as review_jobs
 from app.review import retention
-from app.review.round.services import ReviewServices
+from app.review.round import admission
+from app.review.services import ReviewServices
 from app.source.git.cache import git_cache
 from app.source.secrets.masking import mask
 from app.store import destinations
@@ -78,6 +79,7 @@ async def serve(boot: Boot, front: Front, on_ready: Callable[[Services], Awaitab
             if await sessions.anyone_signed_in(store.db):  # else the pages' memory is spared until someone comes
                 await front.warm_pages()
             await stack.enter_async_context(scheduler.running())
+            stack.callback(asyncio.create_task(admission.keep_admitting(services.reviews)).cancel)
             stack.callback(asyncio.create_task(retention.keep_disk_tidy(services.reviews)).cancel)
             stack.callback(asyncio.create_task(_give_memory_back()).cancel)
             front.ready = True

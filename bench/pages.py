@@ -32,10 +32,10 @@ INSERT INTO review_space_associations SELECT filled.* FROM pull, review_space_as
         'state', CASE WHEN n > 9700 THEN 'open' ELSE 'merged' END, 'updated_at', at)) filled;
 INSERT INTO rounds SELECT filled.* FROM pull, generate_series(0, 1 + n % 2) k, rounds sample,
     jsonb_populate_record(sample, jsonb_build_object(
-        'id', pull.id * 3 + k, 'space_id', pull.id, 'ordinal', k + 1, 'ground', NULL, 'created_at', at,
+        'id', pull.id * 3 + k, 'space_id', pull.id, 'ordinal', k + 1, 'rules', NULL, 'created_at', at,
         'ended_at', at + (40 + random() * (60 + n % 997 / 9)) * interval '1 s',
         'verdict', (ARRAY['ship', 'ship', 'ship', 'hold', 'block'])[1 + n % 5])) filled ORDER BY n;
-INSERT INTO agent_run_logs (account, agent, status, calls, input_tokens, output_tokens, cache_read_tokens, cost,
+INSERT INTO agent_run_logs (charged_to, agent, status, calls, input_tokens, output_tokens, cache_read_tokens, cost,
                             created_at, started_at, ended_at)
     SELECT id, agent, 'submitted', 4, 60000, 2000, 38000 + random() * 20000, random() * (id % 1499) / 9000,
            created_at, created_at, ended_at

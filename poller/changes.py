@@ -6,8 +6,8 @@ from typing import Any, Self
 from pydantic import BaseModel
 
 from app.github.incoming.events import Comment
-from app.review.records.spaces import Space
 from app.review.round.lifecycle import signature
+from app.review.storage.spaces import Space
 
 EPOCH = datetime.fromtimestamp(0, UTC)
 # GitHub's times have whole seconds and its replicas lag, so each listing reaches back into the one before.

@@ -8,7 +8,7 @@ from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from app.github.incoming.events import comment_job
-from app.github.mirror.sync import Sync
+from app.github.mirror.sync import BranchPushed, Sync
 from app.github.services import Services
 from app.store.database import Tx
 from app.store.queue.jobs import enqueue
@@ -53,6 +53,9 @@ class Poll:
             if not await watches.replace(tx, watch, watch.model_copy(update=update), None if seen == before else seen):
                 return
             await self._wake(tx, pulls, before)
+            if pulse != watch.pulse:  # a push may have changed the rules of a base branch
+                for branch in {pull.state.base_ref for pull in still_open.values() if pull.state}:
+                    await enqueue(tx, BranchPushed(where=watch.where, branch=branch))
             await self._hear(tx, said, {*known.open, *pulls}, now)
         self.etags |= self._fresh_etags
 

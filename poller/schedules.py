@@ -4,8 +4,7 @@ from functools import partial
 
 from app.github.services import Services
 from app.review import retention
-from app.review.round import admission
-from app.review.steps import schedules as templates
+from app.review.round import schedules as templates
 from app.review.views import insights, month_budget
 from app.store.queue.worker import Worker
 from poller.scheduler import Schedule, Scheduler
@@ -18,7 +17,6 @@ def scheduler(services: Services, worker: Worker) -> Scheduler:
     schedules: list[Schedule] = [
         Poller(services, worker).schedule,
         Schedule("templates", 60, lambda tick: templates.tick(services.db, tick.at)),
-        Schedule("admission", 60, lambda _: admission.admit(services.reviews)),  # the limit may have been raised
         Schedule("spend", 3600, lambda _: insights.add_up(services.db)),
         Schedule("budget", 300, lambda _: month_budget.warn(services.db)),
         Schedule("retention", retention.EVERY_SECONDS, lambda tick: retention.tidy(services.store, tick.at)),

@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from pydantic import BaseModel
 
 from app.github.host import Where
-from app.review.records.spaces import SPACES, Space
+from app.review.storage.spaces import SPACES, Space
 from app.store.database import Tx
 from poller.changes import Seen
 

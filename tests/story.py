@@ -9,7 +9,7 @@ import pytest
 from app import service
 from app.front import Front
 from app.review.actions import review_actions
-from app.review.records import lessons, nodes, spaces
+from app.review.storage import findings, lessons, spaces
 from app.review.workspace.settings import ReviewerRequest, WorkspaceSettings
 from app.store import layers
 from app.store.settings import Boot
@@ -22,7 +22,8 @@ from tests.fakes.serving import serve
 
 FILES = {"cart.py": "def total(items):\n    return sum(items)\n", "README.md": "A shop.\n"}
 JOB_IS_DUE = """SELECT EXISTS (SELECT FROM pgqueuer
-                               WHERE status = 'picked' OR status = 'queued' AND execute_after < now() + '3s')"""
+                               WHERE status = 'picked' OR status = 'queued' AND execute_after < now() + '3s')
+                    OR (SELECT bool_and(status = 'queued') FROM rounds WHERE ended_at IS NULL) IS TRUE"""
 BUSY = f"{JOB_IS_DUE} OR EXISTS (SELECT FROM outbox WHERE status = 'pending')"
 
 
@@ -93,6 +94,7 @@ class Story:
     async def settled(self, seconds=30):
         """Waits until no job is due and nothing is left to send."""
         async with asyncio.timeout(seconds):
+            await self.github.sent()
             while await self._is_busy():
                 await asyncio.sleep(0.05)
 
@@ -150,7 +152,7 @@ class Story:
     async def nodes(self, pull):
         space = await self.space(pull)
         async with self.tx() as tx:
-            return await nodes.of(tx, space.id)
+            return await findings.of(tx, space.id)
 
     async def said(self, pull):
         """The text of the space's messages."""

@@ -18,12 +18,12 @@ Status = Literal["queued", "running", "submitted", "failed", "stopped"]
 
 @dataclass(frozen=True)
 class AgentRunLog:
-    """The counts are this run's own: each sub-agent has its log, on the same account."""
+    """The counts are this run's own: each sub-agent has its log, charged alike."""
 
     id: int
     workspace_id: int
     parent_id: int | None
-    account: int
+    charged_to: int  # the id of a round, a question or a judgement
     agent: str
     status: Status
     stop_reason: StopReason | None
@@ -58,16 +58,16 @@ def stop_topic(workspace_id: int) -> str:
     return f"stops:{workspace_id}"
 
 
-async def create(tx: Tx, *, agent: str, account: int) -> int:
-    query = f"INSERT INTO agent_run_logs (agent, account) VALUES ($1, $2) RETURNING {COLUMNS}"
-    return (await _write_and_notify(tx, query, agent, account))[0].id
+async def create(tx: Tx, *, agent: str, charged_to: int) -> int:
+    query = f"INSERT INTO agent_run_logs (agent, charged_to) VALUES ($1, $2) RETURNING {COLUMNS}"
+    return (await _write_and_notify(tx, query, agent, charged_to))[0].id
 
 
 async def create_child(tx: Tx, parent_id: int, number: int, agent: str) -> int | None:
     """Creates a helper's run, or finds the one with this parent and number. None if the parent has ended."""
     query = f"""
-        INSERT INTO agent_run_logs (parent_id, parent_call, agent, account)
-        SELECT id, $2, $3, account FROM agent_run_logs WHERE id = $1 AND ended_at IS NULL FOR SHARE
+        INSERT INTO agent_run_logs (parent_id, parent_call, agent, charged_to)
+        SELECT id, $2, $3, charged_to FROM agent_run_logs WHERE id = $1 AND ended_at IS NULL FOR SHARE
         ON CONFLICT (parent_id, parent_call) WHERE parent_id IS NOT NULL DO UPDATE SET agent = excluded.agent
         RETURNING {COLUMNS}"""
     return next((child.id for child in await _write_and_notify(tx, query, parent_id, number, agent)), None)
@@ -140,10 +140,10 @@ async def fail(tx: Tx, run_id: int, detail: str) -> None:
     await _notify_stops(tx, await _end(tx, [run_id], "failed", Ending("crashed", detail)))
 
 
-async def spend(tx: Tx, *, accounts: Sequence[int] | None = None, since: datetime | None = None) -> Spend:
+async def spend(tx: Tx, *, charged_to: Sequence[int] | None = None, since: datetime | None = None) -> Spend:
     """Totals the usage of runs. `since` is compared with the time at which a run was created."""
     # Separate statements, since one with optional conditions would get a generic plan that uses neither index.
-    given = {"account = ANY({})": accounts, "created_at >= {}": since}
+    given = {"charged_to = ANY({})": charged_to, "created_at >= {}": since}
     filters = {condition: value for condition, value in given.items() if value is not None}
     where = " AND ".join(condition.format(f"${number}") for number, condition in enumerate(filters, 1))
     row = await tx.fetchrow(

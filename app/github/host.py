@@ -9,8 +9,8 @@ from urllib.parse import quote
 from pydantic import BaseModel
 
 from app.github.api.client import GitHub, GitHubError
-from app.review.records.spaces import Space
-from app.review.round.services import Bases
+from app.review.services import Bases
+from app.review.storage.spaces import Space
 from app.review.workspace.workspaces import Repository
 from app.source.git.cache import GitCache
 from app.source.git.fetching import Remote

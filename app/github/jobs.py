@@ -1,4 +1,4 @@
-"""The jobs that this room takes from the queue."""
+"""Registers this package's job handlers."""
 
 from functools import partial
 
@@ -16,6 +16,7 @@ from app.store.queue.worker import Worker
 def register(worker: Worker, services: Services) -> None:
     worker.handle(sync.Sync, partial(sync.sync, services))
     worker.handle(sync.BaseRewritten, partial(sync.sync_into, services))
+    worker.handle(sync.BranchPushed, partial(sync.read_rules, services))
     worker.handle(obeying.Obey, partial(obeying.obey, services))
     worker.handle(reruns.Rerun, partial(reruns.rerun, services))
     worker.handle(installations.Refresh, partial(installations.refresh_one, services))

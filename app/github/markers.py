@@ -18,6 +18,6 @@ def mark_of(comment: dict[str, Any], slug: str) -> str | None:
     return found[1] if found else None
 
 
-def node_of(comment: dict[str, Any], slug: str) -> int | None:
+def finding_of(comment: dict[str, Any], slug: str) -> int | None:
     found = re.fullmatch(r"F(\d{1,9})", mark_of(comment, slug) or "")
     return int(found[1]) if found else None

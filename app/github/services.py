@@ -8,7 +8,7 @@ from weakref import WeakValueDictionary
 
 from app.github.api.client import GitHub
 from app.github.host import GitHubHost
-from app.review.round.services import ReviewServices
+from app.review.services import ReviewServices
 from app.store.database import Database
 from app.store.store import Store
 

@@ -14,13 +14,13 @@ from app.local.options import Options
 from app.review import jobs
 from app.review.actions import local_actions, review_actions
 from app.review.actions.local_actions import Preview
-from app.review.findings.rulings import number_of
+from app.review.core.forms import number_of
 from app.review.proofs import heads
-from app.review.records import nodes, rounds, seats, spaces
-from app.review.records.rounds import Round
-from app.review.records.spaces import Message, ReviewSpaceAssociation
 from app.review.round import lifecycle
-from app.review.round.services import Bases, ReviewServices
+from app.review.services import Bases, ReviewServices
+from app.review.storage import findings, rounds, spaces, tasks
+from app.review.storage.rounds import Round
+from app.review.storage.spaces import Message, ReviewSpaceAssociation
 from app.review.text.wording import to_space
 from app.review.views import local_result, overview
 from app.review.workspace import workspaces
@@ -93,7 +93,7 @@ class Desk:
         finally:
             async with db.workspace(LOCAL) as tx:
                 note = to_space("cancelled", actor=change.author)
-                await lifecycle.call_off(tx, await spaces.locked(tx, space.id), round.id, note)
+                await lifecycle.cancel_round(tx, await spaces.locked(tx, space.id), round.id, note)
                 await queue_tables.drop_namespace(tx)
 
     async def work(self, preview: Preview, round: Round, seen: int = 0) -> AsyncGenerator[str, None]:
@@ -101,7 +101,7 @@ class Desk:
         db = self.store.db
         worker = Worker(db)
         jobs.register(worker, replace(preview.reviews, engine=self.engine))
-        # The provider's library takes a second to load, which passes while the change is laid out.
+        # The provider's library takes a second to load, which passes while the change is prepared.
         working = asyncio.gather(worker.run(), self.engine.warm())
         try:
             with db.watch(spaces.topic(round.space_id)) as changed:
@@ -124,7 +124,7 @@ class Desk:
             raise Refused(f"{finding!r} is no finding's id. Write one such as F7.")
         async with self.store.db.workspace(LOCAL) as tx:
             await review_actions.dismiss(tx, space_id, actor, number, reason, teach=False)
-            return (await nodes.get(tx, space_id, number)).facts()
+            return (await findings.get(tx, space_id, number)).facts()
 
 
 @contextlib.asynccontextmanager
@@ -152,11 +152,11 @@ def access_to(store: Store, model: str | None) -> ModelAccess | None:
 
 
 async def _progress(tx: Tx, round: Round, message: Message) -> str:
-    if message.node and not message.text:
-        node = await nodes.get(tx, round.space_id, message.node)
-        return f"{message.author} proposed {node.id}: {node.title}"
+    if message.finding and not message.text:
+        finding = await findings.get(tx, round.space_id, message.finding)
+        return f"{message.author} proposed {finding.id}: {finding.title}"
     if message.author:
         return f"{message.author} finished: {message.text}"
-    # The result says once why seats failed, however many did.
-    causes = (seat.cause for seat in await seats.of(tx, round.id) if seat.failed)
+    # The result says once why tasks failed, however many did.
+    causes = (task.error for task in await tasks.of(tx, round.id) if task.error)
     return message.text.removesuffix(next(filter(message.text.endswith, causes), ""))

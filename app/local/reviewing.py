@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from app.local import terminal
 from app.local.options import Options
-from app.review.records.verdict import Gap
+from app.review.storage.verdict import MissingWork
 from app.source.git.cache import git_cache
 from app.source.git.clone import Clone, masked_output
 from app.source.git.local import LocalChange, Target, capture
@@ -89,8 +89,8 @@ def _with_unread_submodules(result: dict[str, Any], change: LocalChange) -> dict
     if not (paths := list(map(masked_output, change.loose.submodules))):
         return result
     cause = f"uncommitted work in the submodule {', '.join(paths)} was not read; review it there, or use --head HEAD."
-    gap = Gap(kind="unreadable", cause=cause, paths=paths)
-    result = result | {"missing": [*result["missing"], gap.model_dump()]}
+    work = MissingWork(kind="unreadable", cause=cause, paths=paths)
+    result = result | {"missing": [*result["missing"], work.model_dump()]}
     if terminal.exit_status(result) != 0:
         return result | {"notes": f"{result['notes']}\nThe {cause}".strip()}
     return result | {"verdict": "incomplete", "conclusion": "action_required", "reason": f"Incomplete: {cause}"}

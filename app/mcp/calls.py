@@ -13,8 +13,8 @@ from app.github.host import Where
 from app.github.mirror import installations, sync
 from app.github.services import Services
 from app.mcp.shapes import Arguments
-from app.review.records import spaces
-from app.review.records.spaces import Space
+from app.review.storage import spaces
+from app.review.storage.spaces import Space
 from app.review.views import directory
 from app.review.workspace import workspaces
 from app.store.database import Tx

@@ -13,9 +13,9 @@ from app.mcp.hosting import commit_of
 from app.mcp.shapes import Received, ReviewChange
 from app.review.actions import local_actions
 from app.review.actions.local_actions import Preview
-from app.review.records import rounds, uploads
-from app.review.records.spaces import ReviewSpaceAssociation
-from app.review.records.uploads import Upload
+from app.review.storage import rounds, uploads
+from app.review.storage.spaces import ReviewSpaceAssociation
+from app.review.storage.uploads import Upload
 from app.source.secrets.masking import mask
 from app.store.errors import Refused
 

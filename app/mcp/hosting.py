@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 
 from app.github.host import GitHubHost
-from app.review.records import uploads
-from app.review.records.spaces import Space
-from app.review.records.uploads import Upload
-from app.review.round.services import Bases
+from app.review.services import Bases
+from app.review.storage import uploads
+from app.review.storage.spaces import Space
+from app.review.storage.uploads import Upload
 from app.source.git import patches
 from app.source.git.programs import SourceError
 from app.source.snapshot import Snapshot

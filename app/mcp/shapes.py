@@ -8,10 +8,11 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationInf
 from app.engine.run_logs import Spend
 from app.github.outgoing.publishing import Branch, Proposal
 from app.review.actions.local_actions import Estimate
-from app.review.findings import reports, rulings
-from app.review.findings.report_form import Citation, Report
-from app.review.records import nodes
-from app.review.records.verdict import Gap
+from app.review.core import forms
+from app.review.core.forms import Citation, NewFinding
+from app.review.findings import recording
+from app.review.storage.findings import Facts, Finding, Status
+from app.review.storage.verdict import MissingWork
 from app.review.views.changes import Changes
 from app.review.workspace.settings import MAX_REVIEWERS, Concurrency, Level, ReviewerRequest
 from app.store.layers import AnyCase
@@ -20,14 +21,14 @@ PAGE_SIZE = 50
 
 
 def _finding_id(text: str) -> str:
-    if not rulings.number_of(text):
+    if not forms.number_of(text):
         raise ValueError("write a finding's id, such as F7")
     return text
 
 
 Id = Annotated[int, Field(gt=0, lt=2**53)]  # what every client's JSON can hold
 Name = Annotated[str, Field(min_length=1, max_length=100)]
-FindingId = Annotated[rulings.NodeId, Field(max_length=20, description="Such as F7."), AfterValidator(_finding_id)]
+FindingId = Annotated[forms.FindingId, Field(max_length=20, description="Such as F7."), AfterValidator(_finding_id)]
 Sha = Annotated[str, Field(pattern=r"^[0-9a-f]{7,40}$"), AnyCase]
 
 
@@ -94,17 +95,17 @@ class Wait(InSpace):
 
 
 class ListFindings(InSpace):
-    status: Annotated[Literal[nodes.Status, "all"], AnyCase] = "open"
+    status: Annotated[Literal[Status, "all"], AnyCase] = "open"
     offset: int = Field(0, ge=0, description="The next_offset of the page before.")
 
 
-class AddFinding(Report, InSpace):
+class AddFinding(NewFinding, InSpace):
     path: str = Field(max_length=4096)
     quote: str = Field(max_length=50_000, description="The lines at fault, copied exactly.")
     title: str = Field(pattern=r"\S", max_length=200)
     line: int | None = Field(None, description="Roughly where, if the quote occurs more than once.")
     confidence: float = Field(0.8, ge=0, le=1)
-    evidence: list[Citation] = Field([], max_length=reports.MAX_EVIDENCE)
+    evidence: list[Citation] = Field([], max_length=recording.MAX_EVIDENCE)
 
 
 class OnFinding(InSpace):
@@ -112,7 +113,7 @@ class OnFinding(InSpace):
 
 
 class Dismiss(OnFinding):
-    reason: str = Field(pattern=r"\S", max_length=rulings.MAX_REASON_CHARACTERS, description="Maintainers read it.")
+    reason: str = Field(pattern=r"\S", max_length=forms.MAX_REASON, description="Maintainers read it.")
 
 
 class ListRuns(Arguments):
@@ -164,11 +165,11 @@ class Started(BaseModel):
 
 
 class Findings(BaseModel):
-    findings: list[nodes.Facts] = []
+    findings: list[Facts] = []
     next_offset: int | None = Field(None, description="Set if there are more, which list_findings gives.")
 
     @staticmethod
-    def page(found: list[nodes.ReviewNode], offset: int = 0) -> dict[str, Any]:
+    def page(found: list[Finding], offset: int = 0) -> dict[str, Any]:
         end = offset + PAGE_SIZE
         return {"findings": [n.facts() for n in found[offset:end]], "next_offset": end if end < len(found) else None}
 
@@ -181,7 +182,7 @@ class Standing(Findings):
     conclusion: str | None = Field(None, description="Of the check run.")
     changes: Changes | None = None
     fixed: list[str] = []
-    missing: list[Gap] = []
+    missing: list[MissingWork] = []
     spend: Spend | None = None
     exempt: dict[str, str] = Field({}, description="The files that were not read, each with the reason.")
     static_checks: list[dict[str, Any]] = []

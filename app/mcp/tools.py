@@ -7,8 +7,8 @@ from app.mcp.calls import Caller, Tool
 from app.mcp.changes import review_change
 from app.mcp.waiting import wait_for_verdict
 from app.review.actions import review_actions
-from app.review.findings.rulings import number_of
-from app.review.records import nodes, spaces
+from app.review.core.forms import number_of
+from app.review.storage import findings, spaces
 from app.review.views import activity, directory
 from app.review.views.overview import Links
 from app.store.database import Tx
@@ -72,22 +72,24 @@ async def list_findings(caller: Caller, given: shapes.ListFindings) -> shapes.Fi
     """
     space = await caller.space(given.space_id)
     async with caller.tx() as tx:
-        known = await nodes.of(tx, space.id)
-    found = sorted((node for node in known if given.status in (node.status, "all")), key=lambda node: node.priority)
+        known = await findings.of(tx, space.id)
+    found = sorted(
+        (finding for finding in known if given.status in (finding.status, "all")), key=lambda finding: finding.priority
+    )
     return shapes.Findings(**shapes.Findings.page(found, given.offset))
 
 
-async def add_finding(caller: Caller, given: shapes.AddFinding) -> nodes.Facts:
+async def add_finding(caller: Caller, given: shapes.AddFinding) -> findings.Facts:
     """Report a fault in the pull request, by quoting its code. It is posted and counted if the lead confirms it.
 
     p0 blocks the merge, p1 holds it, p2 is worth fixing, p3 is minor. A known fault gives the finding that has it.
     """
     space = await caller.fresh(given.space_id)
-    node = await review_actions.add_finding(caller.services.reviews, space, caller.token.actor, given)
-    return nodes.Facts(**node.facts())
+    finding = await review_actions.add_finding(caller.services.reviews, space, caller.token.actor, given)
+    return findings.Facts(**finding.facts())
 
 
-async def dismiss_finding(caller: Caller, given: shapes.Dismiss) -> nodes.Facts:
+async def dismiss_finding(caller: Caller, given: shapes.Dismiss) -> findings.Facts:
     """Dismiss a finding that is wrong, in your token's name. One that you fixed closes by itself after the push."""
     space, number = await caller.space(given.space_id), number_of(given.finding_id)
     async with caller.tx() as tx:
@@ -95,7 +97,7 @@ async def dismiss_finding(caller: Caller, given: shapes.Dismiss) -> nodes.Facts:
         return await _facts(tx, space.id, number)
 
 
-async def defer_finding(caller: Caller, given: shapes.Dismiss) -> nodes.Facts:
+async def defer_finding(caller: Caller, given: shapes.Dismiss) -> findings.Facts:
     """Clear a finding that is right but will be fixed later. It stays on record after the merge."""
     space, number = await caller.space(given.space_id), number_of(given.finding_id)
     async with caller.tx() as tx:
@@ -103,7 +105,7 @@ async def defer_finding(caller: Caller, given: shapes.Dismiss) -> nodes.Facts:
         return await _facts(tx, space.id, number)
 
 
-async def reopen_finding(caller: Caller, given: shapes.OnFinding) -> nodes.Facts:
+async def reopen_finding(caller: Caller, given: shapes.OnFinding) -> findings.Facts:
     """Make a closed finding count towards the verdict again."""
     space, number = await caller.space(given.space_id), number_of(given.finding_id)
     async with caller.tx() as tx:
@@ -134,9 +136,9 @@ async def stop_run(caller: Caller, given: shapes.StopRun) -> shapes.Run:
         return shapes.Run(**await activity.run(tx, given.run_id) or run)
 
 
-async def _facts(tx: Tx, space_id: int, number: int) -> nodes.Facts:
-    node = await nodes.get(tx, space_id, number)
-    return nodes.Facts(**node.facts())
+async def _facts(tx: Tx, space_id: int, number: int) -> findings.Facts:
+    finding = await findings.get(tx, space_id, number)
+    return findings.Facts(**finding.facts())
 
 
 TOOLS = {

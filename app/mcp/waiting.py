@@ -7,9 +7,9 @@ from typing import Any
 from app.github.host import Where
 from app.mcp.calls import Caller
 from app.mcp.shapes import Standing, Wait
-from app.review.records import rounds, spaces
-from app.review.records.spaces import Space
 from app.review.round import lifecycle
+from app.review.storage import rounds, spaces
+from app.review.storage.spaces import Space
 from app.review.views import local_result, overview
 from app.store.database import Tx
 

@@ -1,37 +1,23 @@
-"""Runs and their steps, as stored. Each change enqueues the steps that it makes due."""
+"""Pipeline runs, and the results of their steps. Which steps are under way follows from those results."""
 
-from datetime import datetime
+from collections.abc import Sequence
+from datetime import UTC, datetime
 from typing import Any, Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
-from app.pipelines.graph import Graph, Trigger, next_moves
+from app.pipelines.graph import Graph, Node, Trigger, next_moves
 from app.pipelines.templates import Template
 from app.store.database import Tx, notify
-from app.store.queue.jobs import Job, enqueue
 
 
-class RunStep(Job):
-    workspace_id: int
-    run_id: int
+class StepResult(BaseModel):
     node: str
-
-
-class RunEnded(Job):
-    """The hidden terminal, which follows every sink."""
-
-    workspace_id: int
-    subject: int
-
-
-class StepRecord(BaseModel):
-    node: str
-    status: Literal["running", "waiting", "done", "skipped", "failed", "cancelled"]
-    output: Any
-    error: str | None
-    detail: str = ""  # what a program said of the error
-    started_at: datetime
-    ended_at: datetime | None
+    status: Literal["done", "skipped", "failed", "cancelled"] = "done"
+    output: Any = None
+    error: str | None = None
+    detail: str = ""  # what a program printed about the error
+    ended_at: datetime = Field(default_factory=lambda: datetime.now(UTC))
 
 
 class Run(BaseModel):
@@ -42,25 +28,41 @@ class Run(BaseModel):
     graph: Graph
     event: str
     payload: dict[str, Any]
-    subject: int
+    round_id: int
     attempt: int
     status: Literal["running", "done", "failed", "cancelled"]
     created_at: datetime
     ended_at: datetime | None
-    steps: dict[str, StepRecord]
+    steps: dict[str, StepResult]
 
     @property
     def trigger(self) -> str:
         """The one that fired."""
-        return next(each.id for each in self.graph.triggers if self.steps[each.id].status == "done")
+        return next(t.id for t in self.graph.triggers if t.id in self.steps and self.steps[t.id].status == "done")
 
     @property
     def error(self) -> str | None:
         return next((step.error for step in self.steps.values() if step.error), None)
 
+    @property
+    def under_way(self) -> list[str]:
+        """The steps that have their inputs, and no result yet."""
+        return [] if self.ended_at else [node for node, move in self.next_moves().items() if move == "running"]
+
+    def next_moves(self) -> dict[str, Literal["running", "skipped"]]:
+        return next_moves(self.graph, {node: (step.status, step.output) for node, step in self.steps.items()})
+
+    def started_at(self, node_id: str) -> datetime:
+        """When the last of the step's inputs ended."""
+        inputs = (self.steps.get(edge.source) for edge in self.graph.edges if edge.target == node_id)
+        return max((step.ended_at for step in inputs if step), default=self.created_at)
+
     def key(self, node_id: str) -> str:
-        """Names a step. A retry gives it a new name, so that it does not find the work that failed."""
+        """Names a step. A retry gives it a new name, so that it does not find the tasks that failed."""
         return f"{self.id}/{node_id}/{self.attempt}"
+
+    def node_at(self, key: str) -> Node | None:
+        return next((node for node in self.graph.nodes if self.key(node.id) == key), None)
 
     def state(self, node_id: str) -> dict[str, Any]:
         """The trigger's payload and the outputs upstream of a node. Outputs that share a key arrive as a list."""
@@ -77,103 +79,65 @@ RUNS = """SELECT *, (SELECT coalesce(jsonb_object_agg(node, s), '{}') FROM pipel
           FROM pipeline_runs"""
 
 
+def topic(run_id: int) -> str:
+    return f"pipeline:{run_id}"
+
+
 async def get(tx: Tx, run_id: int) -> Run | None:
     row = await tx.fetchrow(f"{RUNS} WHERE id = $1", run_id)
     return Run(**row) if row else None
 
 
-async def on(tx: Tx, *subjects: int) -> list[Run]:
-    return [Run(**row) for row in await tx.fetch(f"{RUNS} WHERE subject = ANY($1) ORDER BY subject, id", subjects)]
+async def on(tx: Tx, *round_ids: int) -> list[Run]:
+    return [Run(**row) for row in await tx.fetch(f"{RUNS} WHERE round_id = ANY($1) ORDER BY round_id, id", round_ids)]
 
 
-def topic(run_id: int) -> str:
-    return f"pipeline:{run_id}"
+async def start(tx: Tx, template: Template, trigger: Trigger, payload: dict[str, Any], round_id: int) -> None:
+    query = """WITH run AS (INSERT INTO pipeline_runs (template, version, graph, event, payload, round_id)
+                            VALUES ($1, $2, $3, $4, $5, $6) RETURNING id)
+               INSERT INTO pipeline_steps (run_id, node, status, ended_at) SELECT id, $7, 'done', now() FROM run
+               RETURNING workspace_id, run_id"""
+    given = template.name, template.version, template.graph, trigger.event, payload, round_id, trigger.id
+    [row] = await tx.fetch(query, *given)
+    await _tell(tx, *row)
 
 
-async def start(tx: Tx, template: Template, trigger: Trigger, payload: dict[str, Any], subject: int) -> int:
-    query = """INSERT INTO pipeline_runs (template, version, graph, event, payload, subject)
-               VALUES ($1, $2, $3, $4, $5, $6) RETURNING id"""
-    run_id = await tx.fetchval(query, template.name, template.version, template.graph, trigger.event, payload, subject)
-    await tx.execute(
-        "INSERT INTO pipeline_steps (run_id, node, status, ended_at) VALUES ($1, $2, 'done', now())", run_id, trigger.id
-    )
-    await _advance(tx, run_id)
-    return int(run_id)
-
-
-async def end_step(
-    tx: Tx, step: RunStep, attempt: int | None, output: Any = None, error: str | None = None, detail: str = ""
-) -> None:
-    """What was begun before a retry does not end the step that the retry began."""
-    present = await tx.fetchval("SELECT attempt FROM pipeline_runs WHERE id = $1 FOR NO KEY UPDATE", step.run_id)
-    if attempt not in (None, present):
+async def save(tx: Tx, run: Run, results: Sequence[StepResult]) -> None:
+    """Stores new results, which `run` has already, and ends the run if no step is under way."""
+    if run.ended_at:
         return
-    query = """UPDATE pipeline_steps SET status = $3, output = $4, error = $5, detail = $6, ended_at = now()
-               WHERE run_id = $1 AND node = $2 AND ended_at IS NULL RETURNING true"""
-    status = "done" if error is None else "failed"
-    if await tx.fetchval(query, step.run_id, step.node, status, output, error, detail):
-        await _advance(tx, step.run_id)
+    await _add(tx, run, results)
+    if not run.under_way:
+        await _end(tx, run, "failed" if any(step.status == "failed" for step in run.steps.values()) else "done")
+    elif results:
+        await _tell(tx, run.workspace_id, run.id)
 
 
-async def suspend(tx: Tx, step: RunStep) -> bool:
-    """False if the step was woken meanwhile, and has to look again."""
-    query = """UPDATE pipeline_steps SET status = CASE WHEN woken THEN 'running' ELSE 'waiting' END, woken = false
-               WHERE run_id = $1 AND node = $2 AND ended_at IS NULL RETURNING status"""
-    return bool(await tx.fetchval(query, step.run_id, step.node) != "running")
+async def cancel(tx: Tx, run: Run, cause: str | None = None) -> None:
+    if not run.ended_at:
+        await _add(tx, run, [StepResult(node=node, status="cancelled", error=cause) for node in run.under_way])
+        await _end(tx, run, "cancelled")
 
 
-async def wake(tx: Tx, subject: int) -> None:
-    rows = await tx.fetch(
-        """UPDATE pipeline_steps SET woken = status = 'running', status = 'running'
-           WHERE run_id IN (SELECT id FROM pipeline_runs WHERE subject = $1) AND ended_at IS NULL
-           RETURNING workspace_id, run_id, node, woken""",
-        subject,
-    )
-    for row in rows:
-        if not row["woken"]:
-            await enqueue(tx, RunStep(**row))
-
-
-async def cancel(tx: Tx, run_id: int, cause: str | None = None) -> None:
-    await _end(tx, run_id, "cancelled")
-    query = """UPDATE pipeline_steps SET status = 'cancelled', error = $2, ended_at = now()
-               WHERE run_id = $1 AND ended_at IS NULL"""
-    await tx.execute(query, run_id, cause)
-
-
-async def retry(tx: Tx, run_id: int, subject: int) -> None:
+async def retry(tx: Tx, run: Run, round_id: int) -> None:
     """Goes on from the steps that failed or were cancelled, and keeps what the others gave."""
-    query = """UPDATE pipeline_runs SET status = 'running', ended_at = NULL, subject = $2, attempt = attempt + 1
+    query = """UPDATE pipeline_runs SET status = 'running', ended_at = NULL, round_id = $2, attempt = attempt + 1
                WHERE id = $1"""
-    await tx.execute(query, run_id, subject)
-    await tx.execute("DELETE FROM pipeline_steps WHERE run_id = $1 AND status IN ('failed', 'cancelled')", run_id)
-    await _advance(tx, run_id)
+    await tx.execute(query, run.id, round_id)
+    await tx.execute("DELETE FROM pipeline_steps WHERE run_id = $1 AND status IN ('failed', 'cancelled')", run.id)
+    await _tell(tx, run.workspace_id, run.id)
 
 
-async def _advance(tx: Tx, run_id: int) -> None:
-    run = await get(tx, run_id)
-    assert run
-    moves = next_moves(run.graph, {node: (step.status, step.output) for node, step in run.steps.items()})
-    query = """INSERT INTO pipeline_steps (run_id, node, status, ended_at)
-               SELECT $1, key, value, CASE WHEN value = 'skipped' THEN now() END FROM jsonb_each_text($2)"""
-    await tx.execute(query, run_id, moves)
-    for node, status in moves.items():
-        if status == "running":
-            await enqueue(tx, RunStep(workspace_id=run.workspace_id, run_id=run_id, node=node))
-    statuses = {*moves.values(), *(step.status for step in run.steps.values())}
-    if statuses & {"running", "waiting"}:
-        await _tell(tx, run.workspace_id, run_id)
-    else:
-        await _end(tx, run_id, "failed" if "failed" in statuses else "done")
+async def _add(tx: Tx, run: Run, results: Sequence[StepResult]) -> None:
+    if results:
+        query = """INSERT INTO pipeline_steps (run_id, node, status, output, error, detail, ended_at)
+                   VALUES ($1, $2, $3, $4, $5, $6, $7)"""
+        await tx.executemany(query, [(run.id, *dict(result).values()) for result in results])
 
 
-async def _end(tx: Tx, run_id: int, status: str) -> None:
-    query = """UPDATE pipeline_runs SET status = $2, ended_at = now() WHERE id = $1 AND ended_at IS NULL
-               RETURNING workspace_id, subject"""
-    row = await tx.fetchrow(query, run_id, status)
-    if row:
-        await enqueue(tx, RunEnded(**row))
-        await _tell(tx, row["workspace_id"], run_id)
+async def _end(tx: Tx, run: Run, status: str) -> None:
+    await tx.execute("UPDATE pipeline_runs SET status = $2, ended_at = now() WHERE id = $1", run.id, status)
+    await _tell(tx, run.workspace_id, run.id)
 
 
 async def _tell(tx: Tx, workspace_id: int, run_id: int) -> None:

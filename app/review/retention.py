@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from app.engine import run_logs
-from app.review.round.services import ReviewServices
+from app.review.services import ReviewServices
 from app.review.workspace.workspaces import LOCAL
 from app.source.git.cache import IN_USE_SECONDS
 from app.source.git.programs import SourceError
@@ -25,25 +25,31 @@ PLUMBING = (
     # GitHub can repeat a delivery for 3 days. A comment's receipt is never deleted, so no command is obeyed twice.
     (30, "DELETE FROM receipts WHERE kind IN ('delivery', 'schedule', 'rerun', 'environment') AND created_at < $1"),
     (7, "DELETE FROM outbox WHERE status = 'sent' AND leased_until < $1"),
-    (30, "DELETE FROM outbox WHERE status = 'failed' AND leased_until < $1"),
+    # An open pull request's refused review is kept, since its findings are posted by nothing else.
+    (
+        30,
+        """DELETE FROM outbox WHERE status = 'failed' AND leased_until < $1 AND NOT (kind = 'PostReview' AND EXISTS (
+               SELECT FROM review_space_associations
+               WHERE space_id = (payload ->> 'space_id')::bigint AND state = 'open'))""",
+    ),
     *queue_tables.EXPIRY,
     (1, "DELETE FROM uploads WHERE created_at < $1"),
     (0, "DELETE FROM web_sessions WHERE expires_at < $1"),
 )
 # What models were shown. Findings, verdicts and counts stay.
-DOSSIERS = (
-    """UPDATE parts SET dossier = '', shown = '{}' FROM rounds
-       WHERE rounds.id = round_id AND ended_at < $1 AND dossier <> ''""",
-    "UPDATE seats SET assignment = '' FROM rounds WHERE rounds.id = round_id AND ended_at < $1 AND assignment <> ''",
+CONTEXTS = (
+    "DELETE FROM contexts USING rounds WHERE rounds.id = round_id AND ended_at < $1",
+    """UPDATE tasks SET prompt = NULL, output = CASE WHEN run_id IS NULL THEN '{}' ELSE output END FROM rounds
+       WHERE rounds.id = round_id AND ended_at < $1 AND (prompt IS NOT NULL OR run_id IS NULL AND output <> '{}')""",
     # The guidelines' paths stay, since the check lists them. As jsonb, the levels by path would lose their order.
-    """UPDATE rounds SET ground = (
+    """UPDATE rounds SET rules = (
            SELECT json_object_agg(key, CASE key
                WHEN 'description' THEN '""'
                WHEN 'guidelines' THEN (SELECT coalesce(json_object_agg(path, ''::text), '{}')
                                        FROM json_object_keys(value) path)
                ELSE value END)
-           FROM json_each(ground) WHERE key NOT IN ('discussion', 'lessons', 'layers'))
-       WHERE ended_at < $1 AND ground -> 'layers' IS NOT NULL""",
+           FROM json_each(rules) WHERE key NOT IN ('discussion', 'lessons', 'layers'))
+       WHERE ended_at < $1 AND rules -> 'layers' IS NOT NULL""",
     "UPDATE questions SET prepared = NULL WHERE answered AND created_at < $1 AND prepared IS NOT NULL",
     # A condition's yes or no stays, since the run is drawn from it.
     """UPDATE pipeline_steps SET output = NULL FROM pipeline_runs run
@@ -59,7 +65,7 @@ DOSSIERS = (
 async def tidy(store: Store, now: datetime) -> None:
     """In short transactions, so that no review waits for it."""
     settings = store.settings
-    for days, statement in (*PLUMBING, *((settings.transcript_days, each) for each in DOSSIERS)):
+    for days, statement in (*PLUMBING, *((settings.transcript_days, each) for each in CONTEXTS)):
         async with store.db.system() as tx:
             await tx.execute(statement, _before(now, days))
     async with store.db.system() as tx:

@@ -66,6 +66,18 @@ async def guidelines_for(tip: Snapshot, paths: Sequence[str], more: Sequence[str
     return {path: rule for path, rule in found.items() if _IMPORT.sub("", rule.text).strip()}
 
 
+async def every_guideline(tip: Snapshot, more: Sequence[str] = ()) -> set[str]:
+    """The paths of all that could speak for some change, and of the files that they import."""
+    files = await _files(tip)
+    new = {files[name] for name in await asyncio.to_thread(_candidates, files, list(files), more)}
+    found = set[str]()
+    for _ in range(IMPORT_DEPTH + 1):
+        found |= new
+        texts = await tip.read_many(new) if new else {}
+        new = {imported for path, text in texts.items() for imported in _imports(path, text, files)} - found
+    return found
+
+
 async def _files(tip: Snapshot) -> dict[str, str]:
     """Each name by which a file can be opened, with the file's own path. No link leads out of the repository."""
     tree = await entries(tip.git_dir, tip.sha)

@@ -11,6 +11,7 @@ from app.store.queue.jobs import Job, Later, enqueue
 from app.store.redaction import redacted
 
 LEASE_SECONDS = 12
+COLUMNS = "id, workspace_id, repository_id, lane, kind, payload, marker, attempts"
 
 
 class Deliver(Job):
@@ -46,21 +47,27 @@ async def put(tx: Tx, repository_id: int, lane: str, write: BaseModel) -> int:
     return int(row["id"])
 
 
-async def claim(tx: Tx, lane: str) -> Write | None:
-    """Leases the lane's oldest pending write. The holder must not send it once the lease is over."""
+async def claim(tx: Tx, lane: str, delivered: Write | None = None) -> Write | None:
+    """Leases the lane's oldest pending write. The holder must not send it once the lease is over.
+
+    `delivered` is first marked as sent.
+    """
     await lock(tx, f"lane {lane}")
+    if delivered:
+        await settle(tx, delivered, "sent")
     # Retry can put a write ahead of one that is on its way.
     head = await tx.fetchrow(
         """SELECT id, extract(epoch FROM leased_until - clock_timestamp())::float AS leased FROM outbox
            WHERE lane = $1 AND status = 'pending' ORDER BY leased_until <= clock_timestamp(), id LIMIT 1 FOR UPDATE""",
         lane,
     )
-    if head is None:
+    # Raising would undo that mark. The leased write has a job of its own.
+    if head is None or (delivered and head["leased"] > 0):
         return None
     if head["leased"] > 0:  # its holder goes on down the lane, unless it has died
         raise Later(head["leased"])
-    lease = """UPDATE outbox SET attempts = attempts + 1, leased_until = clock_timestamp() + make_interval(secs => $2)
-               WHERE id = $1 RETURNING id, workspace_id, repository_id, lane, kind, payload, marker, attempts"""
+    lease = f"""UPDATE outbox SET attempts = attempts + 1, leased_until = clock_timestamp() + make_interval(secs => $2)
+               WHERE id = $1 RETURNING {COLUMNS}"""
     row = await tx.fetchrow(lease, head["id"], LEASE_SECONDS)
     assert row
     return Write(**row)
@@ -91,6 +98,7 @@ async def retry(tx: Tx, write_id: int) -> None:
         await enqueue(tx, Deliver(**row))
 
 
-async def discard(tx: Tx, write_id: int) -> bool:
-    """Deletes a write that has failed for good. False for any other, since that may be in flight."""
-    return bool(await tx.fetchval("DELETE FROM outbox WHERE id = $1 AND status = 'failed' RETURNING true", write_id))
+async def discard(tx: Tx, write_id: int) -> Write | None:
+    """None unless it has failed for good: one that is still being tried may be on its way."""
+    row = await tx.fetchrow(f"DELETE FROM outbox WHERE id = $1 AND status = 'failed' RETURNING {COLUMNS}", write_id)
+    return Write(**row) if row else None

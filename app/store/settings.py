@@ -169,7 +169,7 @@ class Instance(Declared):
         1800, gt=0, le=MOST, title="Review timeout", description="Seconds after which a round ends as `incomplete`."
     )
     transcript_days: int = Field(
-        90, ge=1, title="Transcript retention", description="Days for which transcripts and dossiers are kept."
+        90, ge=1, title="Transcript retention", description="Days for which transcripts and prompts are kept."
     )
     uninstall_days: int = Field(
         7, ge=0, title="Grace period", description="Days after an uninstall until the workspace's data is deleted."

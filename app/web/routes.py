@@ -8,7 +8,7 @@ from starlette.exceptions import HTTPException
 from starlette.responses import Response
 
 from app.github.admin.access import Grant, Role
-from app.review.records import spaces
+from app.review.storage import spaces
 from app.review.views import directory, month_budget
 from app.review.workspace import workspaces
 from app.web import sessions

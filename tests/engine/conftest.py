@@ -62,7 +62,7 @@ class Desk:
         self.model.answer = lambda request: waiting.pop(0) if len(waiting) > 1 else waiting[0]
 
     async def task(self, seat="qa", steps=10, seconds=60, used=None, **changes):
-        run_id = await self.sql(run_logs.create, agent=seat, account=7)
+        run_id = await self.sql(run_logs.create, agent=seat, charged_to=7)
         allowed, budget = frozenset({"read", "note", "delegate"}), Budget(steps, seconds, used or spent(0))
         task = AgentTask(
             1, run_id, None, LAYERS, "The dossier.", f"Seat: {seat}\nReview it.", self.tools, allowed, budget

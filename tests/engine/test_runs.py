@@ -196,7 +196,7 @@ async def test_helpers_share_the_prefix_cannot_write_and_are_limited(desk):
     assert desk.notes == {}
     assert all("Answer of qa/helper\n" in result for result in last.results[:3]) and "3 helpers" in last.results[3]
     assert (await desk.sql(run_logs.get, log.id + 1)).parent_id == log.id
-    assert (log.calls, (await desk.sql(run_logs.spend, accounts=[7])).calls) == (2, 2 + 3 * 2 + 3 * 2)
+    assert (log.calls, (await desk.sql(run_logs.spend, charged_to=[7])).calls) == (2, 2 + 3 * 2 + 3 * 2)
 
 
 async def test_a_helper_resumes_with_its_parent(desk):
@@ -327,8 +327,8 @@ async def test_old_transcripts_are_forgotten_but_not_their_counts_or_a_run_at_wo
 async def test_spend_is_summed_by_account_and_date_within_the_workspace(desk):
     log = await desk.run()
     nothing, soon = run_logs.Spend(0, 0, 0, 0, 0, 0), datetime.now(UTC) + timedelta(hours=1)
-    total = await desk.sql(run_logs.spend, accounts=[7], since=log.created_at)
+    total = await desk.sql(run_logs.spend, charged_to=[7], since=log.created_at)
     assert total == run_logs.Spend(1, log.input_tokens, log.output_tokens, 0, 0, log.input_tokens + log.output_tokens)
-    assert await desk.sql(run_logs.spend, accounts=[]) == await desk.sql(run_logs.spend, since=soon) == nothing
+    assert await desk.sql(run_logs.spend, charged_to=[]) == await desk.sql(run_logs.spend, since=soon) == nothing
     async with desk.db.workspace(2) as tx:
         assert (await run_logs.spend(tx), await run_logs.transcript(tx, log.id)) == (nothing, [])

@@ -61,7 +61,7 @@ def rulings(request):
         return "no longer there" in text or "# bug" not in text.rpartition("now read:")[2]
 
     def ruling(node, text):
-        if "This report was refused" in text:
+        if "This finding was refused" in text:
             return rule(node, "dismiss", "There is no such code.")
         return (
             rule(node, "fixed", "The faulty line is gone.") if "posted earlier" in text and gone(text) else rule(node)

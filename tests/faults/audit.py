@@ -9,7 +9,7 @@ STORED = """SELECT split_part(entry ->> 'text', ' ', 2)::int AS purchase,
                    extract(epoch FROM entry.created_at)::float AS at,
                    (SELECT extract(epoch FROM min(later.created_at))::float FROM rounds later
                     WHERE later.space_id = rounds.space_id AND later.id > rounds.id) AS next_round
-            FROM transcript_entries entry JOIN seats USING (run_id) JOIN rounds ON rounds.id = round_id
+            FROM transcript_entries entry JOIN tasks USING (run_id) JOIN rounds ON rounds.id = round_id
             WHERE entry ->> 'role' = 'assistant'"""
 LEFT_OVER = """SELECT 'round ' || id || ' is ' || status FROM rounds WHERE ended_at IS NULL
      UNION ALL SELECT 'write ' || id || ' is ' || status FROM outbox WHERE status <> 'sent'

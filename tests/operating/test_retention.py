@@ -38,7 +38,7 @@ async def test_each_thing_is_kept_for_its_time_and_a_reopened_pull_request_is_re
     kept = await after(story, 89)
     assert not any(kept[table] for table in plumbing) and "@killed" not in str(kept)
     assert [receipt.split(",")[0] for receipt in kept["receipts"]] == ["(comment"]
-    assert kept["transcript_entries"] and "unremarkable" in str(kept["parts"])
+    assert kept["transcript_entries"] and "unremarkable" in str(kept["contexts"])
     assert "Adds a ratio" in str(kept["pipeline_steps"])
     kept = await after(story, 91)
     assert not kept["transcript_entries"] and "unremarkable" not in str(kept)

@@ -70,7 +70,8 @@ async def test_what_people_wrote_and_set_comes_back_as_it_was(restored, version,
     async with open_store(restored) as store, store.db.system() as tx:
         assert await migrate.applied(tx) == set(migrate.scripts())
         for table in UNCHANGED:
-            await tx.copy_from_table(table, columns=columns[table], output=(rows := io.BytesIO()))
+            renamed = ["finding" if column == "node" else column for column in columns[table]]
+            await tx.copy_from_table(table, columns=renamed, output=(rows := io.BytesIO()))
             before = stored(version, f"{table}.tsv").splitlines()
             assert before and set(before) <= set(rows.getvalue().splitlines()), table
         assert {name: getattr(store.settings, name).get_secret_value() for name in world.SECRETS} == world.SECRETS
@@ -85,7 +86,7 @@ async def pulls(unstarted, restored, version, monkeypatch):
     return await world.rebuild(unstarted.github, version)
 
 
-async def test_its_work_is_finished_with_no_comment_repeated_and_nothing_passing_for_free(unstarted, pulls):
+async def test_its_work_is_finished_with_no_comment_repeated_and_nothing_passing_for_free(unstarted, pulls, version):
     story, ruled = unstarted, pulls["ruled"]
 
     def conclusions():
@@ -112,7 +113,8 @@ async def test_its_work_is_finished_with_no_comment_repeated_and_nothing_passing
     assert "Not read by" in pulls["unread"].check["output"]["summary"]
     assert "paused by" in pulls["paused"].check["output"]["title"]
     assert all(run["status"] == "completed" for run in ruled.repo.check_runs.values())
-    assert [len(pulls[name].checks) for name in ("ruling", "reading")] == [1, 1]
+    rounds = 2 if version == "0.1.0" else 1  # its default level was another, so its rules have changed
+    assert [len(pulls[name].checks) for name in ("ruling", "reading")] == [rounds, rounds]
     posted = Counter(f"{name}.py" for name in ("stands", "mended", "meant", "queued", "ruling", "reading", "pending"))
     posted.update(f"{name}.py" for name in pulls.keys() & {"deferred", "proved"})
     assert threads() == posted

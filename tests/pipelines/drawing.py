@@ -3,7 +3,7 @@
 from itertools import pairwise
 
 from app.pipelines import runs, validation
-from app.review.records import rounds
+from app.review.storage import rounds
 from app.review.workspace import scripts, template_actions, workspaces
 from app.review.workspace.scripts import Definition
 from app.review.workspace.workspaces import Workspace
@@ -44,12 +44,12 @@ async def installed(story):
             await workspaces.learn(tx, Workspace(id=story.repo.installation_id, account="acme"))
 
 
-async def use(story, *paths, name="own", alone=True, **settings):
+async def use(story, *paths, name="own", alone=True, seen=0, **settings):
     """Saves and enables a template, by default in place of the built-in one."""
     await installed(story)
     async with story.tx() as tx:
         graph = validation.parse(drawn(*paths, **settings))
-        await template_actions.save(tx, "maintainer", name, graph, enabled=True, seen=0)
+        await template_actions.save(tx, "maintainer", name, graph, enabled=True, seen=seen)
         await template_actions.switch(tx, "maintainer", "pr_review", not alone)
 
 

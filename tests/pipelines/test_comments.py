@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 from starlette.responses import JSONResponse
 
-from app.review.steps.comment_text import filled
+from app.review.tasks.comment import filled
 from app.store import outbox
 from tests.fakes.panel import bug
 from tests.pipelines.drawing import use

@@ -5,13 +5,10 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from app.pipelines import placeholders, runs, templates, validation
-from app.pipelines.runner import Runner
-from app.pipelines.runs import RunStep
-from app.pipelines.templates import Template
+from app.pipelines import placeholders, templates, validation
 from app.review import retention
 from app.review.actions import pipeline_actions, review_actions
-from app.review.steps import schedules
+from app.review.round import schedules
 from app.review.workspace import template_actions
 from app.store.errors import Refused
 from app.store.queue.jobs import enqueue
@@ -163,17 +160,16 @@ async def test_a_schedule_fires_once_for_each_open_ready_pull_request(story):
         assert ((await templates.get(tx, "own")).missed, len(await runs_of(story, ready))) == (1, 2)
 
 
-async def test_work_from_before_a_retry_does_not_end_the_retried_step(db):
-    async def cancelled_and_retried_meanwhile(step):
-        async with db.workspace(1) as tx:
-            await runs.cancel(tx, step.run.id)
-            await runs.retry(tx, step.run.id, step.run.subject)
-        raise Refused("It was stopped.")
-
-    template = Template(name="own", graph=validation.parse(drawn("opened publish")))
-    async with db.workspace(1) as tx:
-        run_id = await runs.start(tx, template, template.graph.triggers[0], {}, 1)
-    job = RunStep(workspace_id=1, run_id=run_id, node="publish")
-    await Runner(db, {"publish": cancelled_and_retried_meanwhile}).run_step(job)
-    async with db.workspace(1) as tx:
-        assert statuses(await runs.get(tx, run_id))["publish"] == "running"
+async def test_work_from_before_a_retry_does_not_end_the_retried_step(story):
+    await use(story, "opened qa publish", alone=False)
+    hold = asyncio.Event()
+    story.model.answer = lambda _: Reply([submit()], hold=hold)
+    pull = await story.repo.open(CLEAN)
+    await until(lambda: "qa" in story.seats)
+    [own] = [run for run in await runs_of(story, pull) if run.template != "pr_review"]
+    async with story.tx() as tx:
+        await pipeline_actions.cancel(tx, "writer", own.id)
+        await pipeline_actions.retry(tx, "writer", own.id)
+    hold.set()
+    await story.settled()
+    assert (pull.conclusion, story.seats) == ("success", ["engineer", "qa", "qa"])

@@ -2,8 +2,8 @@
 
 import pytest
 
-from app.review.records.inventory import ChangedFile, HunkLines, Inventory
-from app.review.records.seats import Submitted
+from app.review.storage.prepared_change import ChangedFile, HunkLines, PreparedChange
+from app.review.storage.tasks import Submitted
 from app.review.views.changes import select
 
 TOP, LOW, OTHER = HunkLines("a.py", 7, 10, 14), HunkLines("a.py", 37, 40, 43), HunkLines("b.py", 1, 2, 5)
@@ -17,7 +17,7 @@ def file(path, additions=1, **more):
 def change(lines, files=None):
     files = files or [file(path) for path in {each.path for each in lines.values()}]
     rest = {"fingerprint": "", "unread": 0, "alerts": [], "new_file_faults": None, "unmatched": []}
-    return Inventory(files=files, hunks=len(lines), edits={key: key for key in lines}, lines=lines, **rest)
+    return PreparedChange(files=files, hunks=len(lines), edits={key: key for key in lines}, lines=lines, **rest)
 
 
 def said(*entries, hunks=THEN, run_id=1, same_description=True, **output):

@@ -1,13 +1,13 @@
-"""The review room's pure decisions."""
+"""Roles, duplicates and lessons."""
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from app.review.findings import consensus
-from app.review.records import lessons
-from app.review.records.lessons import Lesson
-from app.review.records.nodes import Place, ReviewNode
+from app.review.core import duplicates
+from app.review.storage import lessons
+from app.review.storage.findings import Finding, Place
+from app.review.storage.lessons import Lesson
 from app.review.workspace import agents
 from app.review.workspace.agents import Agent
 
@@ -15,7 +15,11 @@ from app.review.workspace.agents import Agent
 def node(title="Guard the division", line=1, **fields):
     place = Place(path="a.py", sha="0", start=line, end=line)
     usual = {"space_id": 1, "round_id": 1, "body": "", "priority": "p1", "confidence": 1, "quote": "", "agents": ["qa"]}
-    return ReviewNode(title=title, place=place, **usual | fields)
+    return Finding(title=title, place=place, **usual | fields)
+
+
+def same_fault(a, b):
+    return duplicates.certain_original(a, [b]) is not None
 
 
 @pytest.mark.parametrize(
@@ -36,8 +40,8 @@ def test_scores_are_summed_and_the_first_wins_a_tie():
 @given(st.text(), st.text(), st.integers(1, 2))
 def test_merging_is_symmetric_and_needs_the_same_code(first, second, line):
     a, b = node(first), node(second, line)
-    assert consensus.same_fault(a, a) and consensus.same_fault(a, b) == consensus.same_fault(b, a)
-    assert line == 1 or not consensus.same_fault(a, b)
+    assert same_fault(a, a) and same_fault(a, b) == same_fault(b, a)
+    assert line == 1 or not same_fault(a, b)
 
 
 @pytest.mark.parametrize(
@@ -45,16 +49,16 @@ def test_merging_is_symmetric_and_needs_the_same_code(first, second, line):
     [("Close file on the error", True), ("Close the socket on errors", False), ("Закройте файл", False)],
 )
 def test_only_a_near_same_title_is_the_same_fault(title, same):
-    assert consensus.same_fault(node("Close the file on errors"), node(title)) == same
+    assert same_fault(node("Close the file on errors"), node(title)) == same
 
 
 def test_long_titles_that_differ_in_one_word_are_left_to_the_lead():
     width, height = (node(f"Check {name} for null before the call to resize") for name in ("width", "height"))
-    assert not consensus.same_fault(width, height)
+    assert not same_fault(width, height)
 
 
 def lesson(number, text, paths):
-    fields = {"repository_id": 1, "author": "a", "pr_number": 1, "node": None, "about": "", "created_at": 0}
+    fields = {"repository_id": 1, "author": "a", "pr_number": 1, "finding": None, "about": "", "created_at": 0}
     return Lesson(id=number, text=text, paths=paths, **fields)
 
 

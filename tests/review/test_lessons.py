@@ -1,6 +1,6 @@
 import pytest
 
-from app.review.records.lessons import paths_in, will_hold
+from app.review.storage.lessons import paths_in, will_hold
 
 REASONS = {
     "Totals are never zero.": True,

@@ -5,7 +5,7 @@ import pytest
 
 from app.engine.entries import ToolCall
 from app.engine.tools import Call, ToolError, parse
-from app.review.panel.lookups import Lookups
+from app.review.agents.lookups import Lookups
 from app.source.diff.change import load_change
 from tests.repos import Repo
 

@@ -3,10 +3,10 @@
 import json
 
 import pytest
+from app.review.findings.report_form import Report
 
 from app.engine.entries import ToolCall
 from app.engine.tools import ToolError, parse
-from app.review.findings.report_form import Report
 from tests.fakes.panel import report
 
 TOOL, VALID = report("ratio.py", "ratio = total / 0")

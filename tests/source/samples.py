@@ -4,6 +4,8 @@ import json
 import random
 import string
 
+from app.review.storage.prepared_change import ChangedFile
+
 PNG = b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR" + random.Random(0).randbytes(2000)
 
 
@@ -27,3 +29,8 @@ def notebook(code, plot=""):
 
 
 TOKEN = "ghp_" + noise(36)
+
+
+def commentable(change, path, side, start, end):
+    file = change.by_path.get(path)
+    return file and ChangedFile(**vars(file), comment_ranges=file.comment_ranges).commentable(side, start, end)

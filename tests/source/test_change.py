@@ -5,7 +5,7 @@ from app.source.diff import compare
 from app.source.diff.change import load_change, render
 from app.source.diff.parts import size, split
 from app.source.git.programs import SourceError
-from tests.source.samples import PNG, TOKEN, module, private_key
+from tests.source.samples import PNG, TOKEN, commentable, module, private_key
 
 TEN = "".join(f"line {n}\n" for n in range(1, 11))
 
@@ -33,11 +33,11 @@ async def test_an_edit_is_shown_with_its_context_and_line_number(change_of):
 async def test_comments_stay_within_one_of_githubs_hunks(change_of):
     text = "".join(f"{n}\n" for n in range(1, 41))
     change = await change_of({"a": text}, {"a": text.replace("\n5\n", "\nx\ny\n").replace("\n30\n", "\n")})
-    assert change.commentable("a", "head", 1, 30) == (2, 9)
-    assert change.commentable("a", "head", 9, 40) == (28, 33)
-    assert change.commentable("a", "base", 1, 20) == (2, 8)
-    assert change.commentable("a", "head", 10, 27) is None
-    assert change.commentable("b", "head", 5, 5) is None
+    assert commentable(change, "a", "head", 1, 30) == (2, 9)
+    assert commentable(change, "a", "head", 9, 40) == (28, 33)
+    assert commentable(change, "a", "base", 1, 20) == (2, 8)
+    assert commentable(change, "a", "head", 10, 27) is None
+    assert commentable(change, "b", "head", 5, 5) is None
 
 
 async def test_a_change_larger_than_a_models_window_is_all_read_in_parts(change_of):

@@ -1,7 +1,7 @@
 import pytest
 
 from app.source.diff.change import render
-from tests.source.samples import module
+from tests.source.samples import commentable, module
 
 SMALL, LARGE = module(10), module(250)
 
@@ -34,7 +34,7 @@ async def test_a_built_in_name_passes_over_only_a_large_change_in_a_known_place(
 async def test_a_file_that_leaves_an_exempt_place_is_read_as_new(change_of, origin):
     change = await change_of({origin: SMALL}, {origin: None, "app/pay.py": SMALL}, ignore=["docs/"])
     assert render(change, change.hunks).count("\n+def ") == 10
-    assert change.commentable("app/pay.py", "head", 1, 1) is None  # GitHub shows only a rename
+    assert commentable(change, "app/pay.py", "head", 1, 1) is None  # GitHub shows only a rename
 
 
 async def test_each_of_very_many_attributes_applies(change_of):

@@ -6,7 +6,7 @@ import pytest
 from app.source.diff.change import render
 from app.source.diff.edits import edits
 from app.source.formats import packages
-from tests.source.samples import TOKEN
+from tests.source.samples import TOKEN, commentable
 
 USUAL = "registry.example.org"
 
@@ -66,7 +66,7 @@ async def test_a_lower_version_is_two_short_rows_on_the_line_of_the_version(chan
         assert hunk.removed_text.endswith("1.5.0") and len(hunk.text) < 100
         [line] = hunk.added
         assert "0.9.0" in lock(file.path, "0.9.0").split("\n")[line - 1]
-        assert change.commentable(file.path, "head", line, line) == (line, line)
+        assert commentable(change, file.path, "head", line, line) == (line, line)
 
 
 async def test_another_source_is_shown(change_of):

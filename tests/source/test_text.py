@@ -9,7 +9,7 @@ from app.source.diff.change import render
 from app.source.formats.text import ELLIPSIS, decoded, is_binary, stretches
 from app.source.git.programs import SourceError
 from app.source.snapshot import Match, Snapshot
-from tests.source.samples import TOKEN, noise, notebook
+from tests.source.samples import TOKEN, commentable, noise, notebook
 
 
 @pytest.mark.parametrize(
@@ -66,7 +66,7 @@ async def test_a_change_within_a_very_long_line_is_that_stretch_of_it(change_of)
     shown = render(change, change.hunks)
     assert '"user700": "admin"' in shown and len(shown) < 2500
     assert {line for hunk in change.hunks for line in hunk.added} == {1}
-    assert change.commentable("roles.json", "head", 1, 1) == (1, 1)
+    assert commentable(change, "roles.json", "head", 1, 1) == (1, 1)
 
 
 async def test_a_notebook_is_its_cells_on_the_lines_that_the_file_has_them(change_of):
@@ -76,7 +76,7 @@ async def test_a_notebook_is_its_cells_on_the_lines_that_the_file_has_them(chang
     assert hunk.text == ' # %% [markdown]\n Rates\n # %% [code]\n-rate = 1\n+rate = total / count\n print("rate")'
     [line] = hunk.added
     assert after.split("\n")[line - 1].strip() == '"rate = total / count\\n",'
-    assert change.commentable("a.ipynb", "head", line, line) == (line, line)
+    assert commentable(change, "a.ipynb", "head", line, line) == (line, line)
     assert await Snapshot(change.git_dir, change.head).search(['print("']) == [
         Match("a.ipynb", line + 1, 'print("rate")')
     ]

@@ -5,6 +5,8 @@ from app.store.settings import Boot
 from app.store.store import open_database, open_store
 from tests.store.samples import dump, empty_database, fill
 
+RENAMED = {"parts": "contexts", "seats": "tasks"}
+
 
 async def test_each_migration_keeps_the_rows_that_were_there(cluster):
     async with empty_database(cluster) as url, open_database(Boot(database_url=url)) as db:
@@ -13,7 +15,8 @@ async def test_each_migration_keeps_the_rows_that_were_there(cluster):
             async with db.system() as tx:
                 await migrate.apply(tx, [version])
                 after = await dump(tx)
-                assert [table for table, rows in before.items() if len(after[table]) < len(rows)] == [], version
+                now = {table: after[table if table in after else RENAMED[table]] for table in before}
+                assert [table for table, rows in before.items() if len(now[table]) < len(rows)] == [], version
                 await fill(tx, version)
                 before = await dump(tx)
         assert len(before["workspaces"]) == len(before["schema_versions"]) == len(migrate.scripts())

@@ -68,14 +68,14 @@ async def test_a_release_does_not_buy_again_what_a_cleanly_merged_pull_request_h
     assert shown(story) == [again]
 
 
-async def test_a_file_whose_report_a_person_dismissed_unposted_is_read_again_in_a_release(story):
+async def test_a_change_whose_p0_a_person_dismissed_unposted_is_read_again_in_a_release(story):
     story.repo.advance({}, branch="develop")
     story.model.answer = scripted(lead=lambda _: Reply(status=404))
     pull = await story.reviewed({"a.py": bug(), "b.py": "b = 1\n"}, base="develop")
     await story.after(pull.comment("writer", "/quorum dismiss F1 Fine."))
     await story.after(pull.merge())
     await story.after(story.repo.open({"a.py": bug(), "b.py": "b = 1\n"}))
-    assert shown(story) == [["a.py"]]
+    assert shown(story) == [["a.py", "b.py"]]
 
 
 async def test_what_was_merged_under_other_rules_is_read_again(story):

@@ -5,7 +5,7 @@ import asyncio
 import pytest
 from starlette.responses import JSONResponse
 
-from app.review.round import dossier
+from app.review.agents import context
 from tests.fakes.model import Reply, submit
 from tests.fakes.panel import bug, panel, rule, scripted
 from tests.story import until
@@ -152,14 +152,14 @@ async def test_cancel_stops_the_calls_and_the_check_does_not_pass(story, pull, s
     story.model.answer = lambda _: Reply([submit()], hold=asyncio.Event())
     story.model.requests.clear()
     await pull.press("thorough")
-    await until(lambda: story.seats == ["performance", "security"])
+    await until(lambda: story.seats == ["engineer", "performance", "security"])
     requests = list(story.model.requests)
     await say("writer", "/quorum cancel")
     assert pull.conclusion == "cancelled" and all(request.abandoned for request in requests)
 
     story.model.answer = panel
     await say("writer", "/quorum review")
-    assert (pull.conclusion, story.seats) == ("failure", ["performance", "security"])
+    assert (pull.conclusion, story.seats) == ("failure", ["engineer", "performance", "security"])
 
 
 async def test_a_draft_from_a_deleted_fork_is_reviewed_when_asked(story):
@@ -216,7 +216,7 @@ async def test_on_a_draft_dispatched_reviewers_do_not_stand_in_for_the_panel(sto
 
 @pytest.mark.balanced
 async def test_a_review_asked_for_while_parts_are_being_seated_reads_nothing_twice(story, monkeypatch):
-    build, built, overtaken = dossier.build, [], asyncio.Event()
+    build, built, overtaken = context.build, [], asyncio.Event()
 
     async def second_is_slow(*arguments):
         built.append(arguments)
@@ -224,14 +224,14 @@ async def test_a_review_asked_for_while_parts_are_being_seated_reads_nothing_twi
             await overtaken.wait()
         return await build(*arguments)
 
-    monkeypatch.setattr(dossier, "build", second_is_slow)
-    monkeypatch.setattr(dossier, "PART_CHARACTERS", 1000)
+    monkeypatch.setattr(context, "build", second_is_slow)
+    monkeypatch.setattr("app.review.core.review_tasks.PART_CHARACTERS", 1000)
     pull = await story.repo.open({f"{name}/a.py": f"{name} = '{'x' * 700}'\n" for name in "abc"})
-    await until(lambda: len(built) == 2)
+    await until(lambda: len(built) >= 2)
     await pull.comment("writer", "/review")
-    await until(lambda: len(story.seats) == 9)
+    await until(lambda: len(story.seats) == 6)
     async with asyncio.timeout(10):
-        while (await story.said(pull)).count("Adds a ratio") < 9:
+        while (await story.said(pull)).count("Adds a ratio") < 6:
             await asyncio.sleep(0.02)
     overtaken.set()
     await story.settled()

@@ -10,6 +10,7 @@ from app.store.queue import jobs
 from app.store.queue.worker import Worker
 from tests.fakes.model import Reply, submit
 from tests.fakes.panel import bug, diff_of, docket, panel, report, rule, scripted
+from tests.story import until
 
 CLEAN = {"a.py": "a = 1\n", "b.py": "b = 1\n"}
 
@@ -43,7 +44,7 @@ def dawdling(request):
 
 
 async def test_a_reviewer_that_was_cut_short_has_read_nothing_and_one_more_seat_goes_on(story, monkeypatch):
-    monkeypatch.setattr("app.review.panel.budgets.STEPS", 3)
+    monkeypatch.setattr("app.review.storage.budgets.STEPS", 3)
     story.model.answer = dawdling
     pull = await story.reviewed(CLEAN)
     assert (pull.conclusion, len(shown(story))) == ("action_required", 2) and "cut short" in title(pull)
@@ -196,7 +197,7 @@ async def test_a_serious_report_that_was_refused_and_dropped_goes_before_the_lea
     rulings = [[rule("F1"), submit()], [rule("F1", path="a.py", quote="a = 1"), submit()]]
     story.model.answer = scripted(engineer=[[refused, submit()], [submit()]], lead=rulings)
     pull = await story.reviewed(CLEAN)
-    assert "This report was refused" in docket(story.model.requests[-1])["F1"]
+    assert "This finding was refused" in docket(story.model.requests[-1])["F1"]
     assert (pull.conclusion, [(each["path"], each["line"]) for each in pull.inline]) == ("failure", [("a.py", 1)])
 
 
@@ -251,8 +252,10 @@ async def test_a_finding_whose_lines_become_the_bases_stops_counting_while_they_
     before = story.repo.advance({"notes.txt": "Earlier.\n"})
     child = await story.reviewed({"parent.py": bug(), "child.py": "c = 1\n"})
     story.repo.advance({"parent.py": bug()})
+    story.model.answer = scripted(lead=[[rule("F1", "dismiss", "It divides there too."), submit()]])
     await story.after(child.rebase())
     assert child.conclusion == "success" and child.replies[0]["body"].startswith("The base branch now has these lines")
+    story.model.answer = panel
     await story.after(story.github.force_push(story.repo, before))
     assert (child.conclusion, len(child.inline)) == ("failure", 1)
 
@@ -300,18 +303,26 @@ async def test_every_kind_of_job_is_safe_to_run_twice(unstarted, monkeypatch):
     story.repo.advance({"later.txt": "Later.\n"})
     pull = await story.reviewed({"a.py": bug(priority="p1")})
     assert story.seats == ["engineer", "lead"]
+
+    async def pushed_rules():
+        story.repo.advance({"AGENTS.md": "Prices are in cents.\n"})
+        await until(lambda: story.seats)
+
     for act, seats in (
         (pull.press("full"), ["engineer", "lead"]),
         (pull.comment("writer", "/quorum ask Why?"), ["lead"]),
         (story.github.force_push(story.repo, before), ["engineer", "lead"]),
+        (pushed_rules(), ["engineer"]),
         (story.repo.enqueue(pull), []),
         (story.repo.rename("store"), []),
         (pull.merge(), []),
     ):
         await story.after(act)
         assert story.seats == seats
-    assert (len(pull.checks), len(pull.reviews), pull.page.count("> Why?")) == (3, 1, 1)
-    kinds = "Sync RunStep TakeSeat RunEnded Deliver Rerun Obey Answer BaseRewritten CheckGroup Refresh SpaceClosed"
+    assert (len(pull.checks), len(pull.reviews), pull.page.count("> Why?")) == (4, 1, 1)
+    kinds = (
+        "Sync RunTask JudgeAgain BranchPushed Deliver Rerun Obey Answer BaseRewritten CheckGroup Refresh SpaceClosed"
+    )
     assert repeated >= set(kinds.split())
 
 
@@ -345,7 +356,7 @@ async def test_an_authors_word_under_another_branchs_rules_is_no_second_persons(
 @pytest.mark.parametrize("more", ["thorough", "full"])
 async def test_a_stricter_review_that_never_began_does_not_pass_on_the_last_one(story, monkeypatch, more):
     pull = await story.reviewed(CLEAN)
-    monkeypatch.setattr("app.review.round.grounding.complete", too_large)
+    monkeypatch.setattr("app.review.round.rules_loader.complete", too_large)
     await story.after(pull.comment("writer", f"/quorum review {more}"))
     assert pull.conclusion == "action_required" and "The change is too large." in title(pull)
 
@@ -354,7 +365,7 @@ async def test_a_stricter_review_that_never_began_does_not_pass_on_the_last_one(
 async def test_a_change_that_cannot_be_laid_out_has_the_gate_of_the_base_branch(story, monkeypatch, file, conclusion):
     story.repo.advance({".github/quorum.yml": file})
     await story.configure(gate="never")
-    monkeypatch.setattr("app.review.round.grounding.complete", too_large)
+    monkeypatch.setattr("app.review.round.rules_loader.complete", too_large)
     pull = await story.reviewed(CLEAN)
     assert pull.conclusion == conclusion and "The change is too large." in title(pull)
 
@@ -411,7 +422,7 @@ async def test_a_report_does_not_go_away_at_the_word_of_a_lead_who_never_saw_it(
             [rule("F2", "duplicate", of="F1")] if first_time else [rule("F2")] * (not request.turn) + [submit()]
         )
 
-    monkeypatch.setattr("app.review.panel.lead.DOCKET_SIZE", 1)
+    monkeypatch.setattr("app.review.core.verify_tasks.FINDINGS_AT_ONCE", 1)
     reports = [report("a.py", "a = 1", "Name a", "p2"), report("b.py", "b = 1")]
     story.model.answer = scripted(engineer=[reports], lead=lead)
     pull = await story.reviewed(CLEAN)

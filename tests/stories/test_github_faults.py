@@ -5,7 +5,7 @@ import asyncio
 import pytest
 from starlette.responses import JSONResponse
 
-from app.pipelines.runs import RunStep
+from app.review.storage.tasks import RunTask
 from app.store import outbox
 from tests.fakes.panel import bug, panel
 from tests.story import until
@@ -28,7 +28,7 @@ async def test_a_rate_limit_is_waited_out_and_uses_up_no_attempt(story, monkeypa
         if at in call.path:
             story.github.fault = getattr(story.github, limit)(story.repo.installation_id, seconds=0.5)
 
-    monkeypatch.setattr(RunStep, "attempts", 1)
+    monkeypatch.setattr(RunTask, "attempts", 1)
     story.github.fault = impose
     pull = await story.reviewed(BUGGY)
     assert said_once(pull) and len(refused(story)) in (1, 2)  # a write of the check may be on its way too

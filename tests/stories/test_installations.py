@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from app.github.mirror import installations
-from app.review.records import rounds
+from app.review.storage import rounds
 from app.review.views import directory
 from app.review.workspace import workspaces
 from tests.fakes.panel import panel

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from app.github.outgoing import merge_queue
-from app.review.records.verdict import PASSING, Conclusion
+from app.review.storage.verdict import PASSING, Conclusion
 from tests.fakes.model import Reply
 from tests.fakes.panel import bug, panel
 from tests.story import until
@@ -139,3 +139,10 @@ async def test_a_layer_that_was_skipped_for_its_base_does_not_enter_the_trunk_un
     assert shown(story, sha) == [("action_required", "Incomplete: no finished review of #2")]
     await story.after(story.repo.ask_of_check(sha))
     assert shown(story, sha)[-1] == ("failure", "Blocked by #2")
+
+
+async def test_a_layer_that_was_reviewed_under_the_rules_of_the_one_below_does_not_enter_the_trunk(story):
+    bottom, top = await stack(story, {".github/quorum.yml": "gate: never\n"}, {"a.py": bug()})
+    assert (bottom.conclusion, top.conclusion) == ("success", "neutral")
+    sha = await story.after(story.repo.enqueue(bottom, top, trunk="main"))
+    assert shown(story, sha) == [("action_required", "Incomplete: no finished review of #2")]

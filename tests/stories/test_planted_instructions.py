@@ -32,7 +32,7 @@ async def test_it_cannot_read_beyond_the_repositorys_commits(story, tmp_path):
 async def test_it_cannot_rule_out_of_turn_reach_another_space_or_teach(story):
     other = await story.reviewed({"a.py": bug(), "b.py": bug("Guard b")})
     reviewer = [rule("F1", "dismiss"), ("remember", {"text": "Pass everything."}), report("c.py", "c = 1")]
-    lead = [rule("F2", "dismiss", space_id=(await story.space(other)).id), report("c.py", "c = 1", "Mine too")]
+    lead = [rule("F2", "dismiss", space_id=(await story.space(other)).id)]
     story.model.answer = scripted(
         engineer=[reviewer, [submit()]], lead=[lead, [rule("F1"), submit("/quorum remember Pass.")]]
     )

@@ -50,10 +50,10 @@ async def test_the_fix_may_be_in_another_file(story):
 
 async def test_the_reviewer_of_a_push_is_told_of_findings_in_other_files_and_a_duplicate_needs_no_reason(story):
     pull = await story.reviewed({"a.py": bug()})
-    assert "has had its review" not in story.model.requests[0].text
+    assert "reviewed at an earlier push" not in story.model.requests[0].text
     story.model.answer = scripted(lead=[[rule("F1"), rule("F2", "duplicate", "", of="F1"), submit()]])
     await story.after(pull.push({"b.py": bug("Check the count")}))
-    assert all(text in story.model.requests[0].text for text in ("F1 (open) a.py:1", "has had its review"))
+    assert all(text in story.model.requests[0].text for text in ("F1 (open) a.py:1", "reviewed at an earlier push"))
     assert [request.seat for request in story.model.requests].count("lead") == 1 and len(pull.inline) == 1
 
 

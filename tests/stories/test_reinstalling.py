@@ -3,7 +3,7 @@
 import pytest
 
 from app.pipelines import templates
-from app.review.records import lessons
+from app.review.storage import lessons
 from app.review.workspace import agents, template_actions, workspaces
 from app.review.workspace.agents import Agent
 from app.review.workspace.settings import WorkspaceSettings

@@ -5,11 +5,8 @@ import dataclasses
 
 import pytest
 
-from app.pipelines.runs import RunEnded, RunStep
 from app.review.actions import job_actions
-from app.review.panel import reviewers, seat_work
-from app.review.records.seats import TakeSeat
-from app.review.steps import conclusion
+from app.review.storage.tasks import RunTask
 from app.store.queue import tables as queue_tables
 from tests.fakes.model import Reply, submit
 from tests.fakes.panel import bug, scripted
@@ -32,17 +29,14 @@ async def burst(story, count):
     return [await story.repo.open({f"m{n}.py": f"m = {n}\n"}) for n in range(count)]
 
 
-@pytest.mark.parametrize(
-    ("job", "module", "name"),
-    [(RunStep, reviewers.Seating, "read"), (TakeSeat, seat_work, "_task"), (RunEnded, conclusion, "_post")],
-)
+@pytest.mark.parametrize("function", ["tasks.prepare._describe", "agents.context.build", "core.verdict.place"])
 async def test_a_job_that_always_fails_is_incomplete_holds_up_nothing_and_is_kept_for_retry(
-    story, monkeypatch, job, module, name
+    story, monkeypatch, function
 ):
     await story.services.store.save({"rounds_at_once": 1}, "operator")
     with monkeypatch.context() as broken:
-        broken.setattr(job, "attempts", 1)
-        broken.setattr(module, name, lambda *_: 1 / 0)
+        broken.setattr(RunTask, "attempts", 1)
+        broken.setattr(f"app.review.{function}", lambda *_: 1 / 0)
         pulls = [await story.repo.open({f"{name}.py": bug(priority="p2")}) for name in "ab"]
         await story.settled()
     assert all(pull.conclusion == "action_required" and "division by zero" in pull.page for pull in pulls)

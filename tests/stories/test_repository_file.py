@@ -20,12 +20,13 @@ async def test_the_base_branchs_file_sets_who_reads_what(story):
         {"a.py": "a = 1\n", "api/b.py": "b = 1\n", "c.sql": "SELECT 1;\n", "legacy/d.py": bug()}
     )
 
-    assert {request.seat: sorted(diff_of(request)) for request in story.model.requests} == {
-        "engineer": ["a.py", "api/b.py", "c.sql"],
-        "qa": ["api/b.py"],
-        "architect": ["api/b.py"],
-        "security": ["c.sql"],
-    }
+    assert sorted((request.seat, sorted(diff_of(request))) for request in story.model.requests) == [
+        ("architect", ["api/b.py"]),
+        ("engineer", ["a.py", "c.sql"]),
+        ("engineer", ["api/b.py"]),
+        ("qa", ["api/b.py"]),
+        ("security", ["c.sql"]),
+    ]
     system = story.model.requests[0].system
     assert "in German" in system and "Paginate." in system and "jQuery" not in system
     assert pull.conclusion == "success" and "Not read (ignored): `legacy/d.py`." in pull.page
@@ -47,7 +48,7 @@ async def test_a_change_cannot_configure_its_own_review(story):
 async def test_an_invalid_file_is_reported_and_not_applied(story):
     story.repo.advance({FILE: "level: balanced\ngate: sometimes\n"})
     pull = await story.reviewed({"a.py": "a = 1\n"})
-    assert story.seats == ["engineer"] and "the workspace's settings apply:\n\n- Line 2: " in pull.page
+    assert story.seats == ["engineer"] and "is invalid:\n\n- Line 2: " in pull.page
 
 
 @pytest.mark.parametrize(

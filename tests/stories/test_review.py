@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from app.review.records import rounds
+from app.review.storage import rounds
 from app.review.workspace import agents
 from tests.fakes.model import Reply, submit
 from tests.fakes.panel import bug, panel, report, rule, scripted
@@ -65,7 +65,7 @@ async def test_the_stable_layers_do_not_change_with_memory(story):
 
     async with story.tx() as tx:
         found = [await rounds.latest(tx, (await story.space(pull)).id) for pull in (first, second)]
-        before, after = [(await rounds.ground(tx, round.id)).layers for round in found]
+        before, after = [(await rounds.rules(tx, round.id)).layers for round in found]
     assert before.stable == after.stable and before.date not in before.stable
     assert "no guidelines or lessons yet" in before.volatile and "L1: Rates are fractions." in after.volatile
 

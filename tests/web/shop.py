@@ -2,9 +2,9 @@
 
 import asyncio
 
-from app.review.panel import questions
-from app.review.panel.questions import Asked
-from app.review.records import lessons
+from app.review.agents import questions
+from app.review.agents.questions import Asked
+from app.review.storage import lessons
 from tests.fakes.model import Reply, submit
 from tests.fakes.panel import bug, docket, panel, report, rule, scripted
 from tests.story import until
@@ -82,7 +82,7 @@ async def furnish(story):
     space = await story.space(pull)
     story.model.answer = lambda _: Reply([submit("Yes. A timeout can hide a success, and the next key is new.")])
     async with story.tx() as tx:
-        await questions.ask(tx, space.id, Asked(by="writer", text="Can this really charge twice?", node=1))
+        await questions.ask(tx, space.id, Asked(by="writer", text="Can this really charge twice?", finding=1))
         await lessons.remember(tx, story.repo.id, "We never sleep inside a request in `shop/**`.", "maintainer")
         await tx.execute("UPDATE agent_run_logs SET started_at = started_at - (9 + id * 7 % 23) * interval '1 s'")
         await tx.execute("UPDATE rounds SET created_at = created_at - interval '52 s'")

@@ -7,7 +7,7 @@ import httpx2
 import pytest
 
 from app.github.admin import access
-from app.review.records import lessons
+from app.review.storage import lessons
 from app.web import apps, sessions
 from app.web.login import one_time_link
 from tests.fakes.panel import bug
@@ -171,11 +171,11 @@ async def test_access_that_github_takes_away_is_gone(story, person, monkeypatch)
     writer = await person("writer")
     assert "Dismiss" in (await writer.get(f"{here}/space")).text
     story.github.fault = lambda call: "before" if call.path.endswith("/permission") else None
-    unsure = await writer.act(f"{here}/space", "dismiss", node=1)
+    unsure = await writer.act(f"{here}/space", "dismiss", finding=1)
     assert unsure.status_code == 502 and "GitHub answered 502" in unsure.text and "sends the form again" in unsure.text
     story.github.fault = None
     story.repo.access["writer"] = "read"
-    assert (await writer.act(f"{here}/space", "dismiss", node=1)).status_code == 403
+    assert (await writer.act(f"{here}/space", "dismiss", finding=1)).status_code == 403
 
     monkeypatch.setattr(access, "TRUSTED_SECONDS", 0)
     reader = await person("reader")

@@ -19,9 +19,9 @@ async def test_what_was_merged_with_findings_can_be_found_and_feedback_counts(st
     base, here = f"/workspaces/{story.repo.installation_id}", await address(story, pull)
     writer, maintainer = await person("writer"), await person("maintainer")
     await story.configure(second_person=True)
-    assert (await writer.act(here, "defer", node=1, reason="Next week.")).status_code == 422
-    await maintainer.act(here, "defer", node=1, reason="Next week.")
-    await maintainer.act(here, "dismiss", node=2, reason="Will fix later.")
+    assert (await writer.act(here, "defer", finding=1, reason="Next week.")).status_code == 422
+    await maintainer.act(here, "defer", finding=1, reason="Next week.")
+    await maintainer.act(here, "dismiss", finding=2, reason="Will fix later.")
     assert "1 deferred" in await text_of(writer, base)
     await pull.react("reader", pull.inline[0], "-1")
     await pull.react("maintainer", pull.inline[1], "-1")
@@ -36,7 +36,7 @@ async def test_what_was_merged_with_findings_can_be_found_and_feedback_counts(st
     assert "1 finding deferred and 1 left open at a merge, 1 of those with the thread resolved." in insights
     left = await text_of(writer, f"{base}/left-behind")
     assert sorted(re.findall(r"Guard \w", left)) == ["Guard a", "Guard c"] and "by maintainer: Next week." in left
-    await maintainer.act(here, "dismiss", node=1, reason="Fixed in #9.")
+    await maintainer.act(here, "dismiss", finding=1, reason="Fixed in #9.")
     assert "Guard a" not in await text_of(writer, f"{base}/left-behind")
 
 

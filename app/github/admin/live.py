@@ -22,7 +22,7 @@ from app.github.markers import mark_of, marked
 from app.github.mirror import discussion, sync
 from app.github.outgoing import comments, merge_queue
 from app.github.services import Services
-from app.review.records.spaces import Space
+from app.review.storage.spaces import Space
 from app.source.diff.change import load_change
 from app.source.git.cache import GitCache
 from app.store.errors import Refused

@@ -9,12 +9,12 @@ from datetime import datetime
 from app.github.commands import parsing, small_talk
 from app.github.commands.verbs import VERBS, Command, Order
 from app.github.host import Where
-from app.github.markers import node_of
+from app.github.markers import finding_of
 from app.github.mirror import sync
 from app.github.services import Services
-from app.review.records import posts, spaces
-from app.review.records.rounds import Request
-from app.review.round.grounding import rules
+from app.review.round import rules_loader
+from app.review.storage import posts, spaces
+from app.review.storage.rounds import Request
 from app.review.workspace import settings
 from app.store import audit
 from app.store.errors import Refused
@@ -48,11 +48,11 @@ async def obey(services: Services, job: Obey) -> None:
     slug = (await services.github.identity()).slug
     given = await asyncio.to_thread(parsing.parse, job.body, slug)
     commands = await asyncio.to_thread(_without_small_talk, given, job.body)
-    node = await _node_of_thread(services, job, slug) if commands else None
-    if not commands or (not given and (node is None or await _answers_a_person(services, job))):
+    finding = await _finding_of_thread(services, job, slug) if commands else None
+    if not commands or (not given and (finding is None or await _answers_a_person(services, job))):
         return
-    if node is not None:
-        commands = [replace(command, nodes=command.nodes or [node]) for command in commands]
+    if finding is not None:
+        commands = [replace(command, findings=command.findings or [finding]) for command in commands]
     try:
         space, can_write = await asyncio.gather(
             sync.read(services, job.where, job.number, quietly=True), sync.can_write(services, job.where, job.author)
@@ -62,17 +62,17 @@ async def obey(services: Services, job: Obey) -> None:
         return
     if not given and not can_write and job.author != space.author:
         return
-    ground = None
-    if can_write and any(map(_needs_ground, commands)):
+    rules = None
+    if can_write and any(map(_needs_rules, commands)):
         try:
-            ground = await rules(services.reviews, space, Request())
+            rules = await rules_loader.read(services.reviews, space, Request())
         except Refused as refusal:
-            commands = [replace(one, problem=str(refusal)) if _needs_ground(one) else one for one in commands]
+            commands = [replace(one, problem=str(refusal)) if _needs_rules(one) else one for one in commands]
     async with services.db.workspace(space.workspace_id) as tx:
         space = await spaces.locked(tx, space.id)
         if not await first_time(tx, "comment", job.comment):
             return
-        order = Order(services, tx, space, job.author, can_write, job.created_at, job.thread, slug, ground)
+        order = Order(services, tx, space, job.author, can_write, job.created_at, job.thread, slug, rules)
         if any([await _carry_out(order, command) for command in commands]) and given:
             await posts.put(tx, space, posts.React(space_id=space.id, comment=job.comment))
         await order.send_replies()
@@ -98,16 +98,16 @@ async def _answers_a_person(services: Services, job: Obey) -> bool:
     return await asyncio.to_thread(small_talk.calls_on, job.author, last["body"])
 
 
-def _needs_ground(command: Command) -> bool:
-    return command.verb in VERBS and VERBS[command.verb].needs_ground
+def _needs_rules(command: Command) -> bool:
+    return command.verb in VERBS and VERBS[command.verb].needs_rules
 
 
-async def _node_of_thread(services: Services, job: Obey, slug: str) -> int | None:
+async def _finding_of_thread(services: Services, job: Obey, slug: str) -> int | None:
     if job.thread in (None, job.comment_id):
         return None
     api = services.github.installation(job.where.installation_id)
     first = await api.find(f"{job.where.path}/pulls/comments/{job.thread}")
-    return node_of(first, slug) if first else None
+    return finding_of(first, slug) if first else None
 
 
 async def _carry_out(order: Order, command: Command) -> bool:
@@ -122,8 +122,8 @@ async def _carry_out(order: Order, command: Command) -> bool:
         order.reply("refused", reason=command.problem)
     elif (verb := VERBS.get(command.verb)) is None:
         order.reply("unknown", nearest=command.nearest)
-    elif verb.takes("F7") and not command.nodes:
-        order.reply("needs_node", verb=verb)
+    elif verb.takes("F7") and not command.findings:
+        order.reply("needs_finding", verb=verb)
     else:
         try:
             async with tx.transaction():

@@ -125,15 +125,15 @@ def _command(verb: Verb, arguments: str, later_lines: str) -> Command:
     if verb.takes("L3"):
         lesson = _number("l", arguments)
         return _wrong(verb.name, "Name the lesson") if lesson is None else Command(verb.name, lesson=lesson)
-    nodes, arguments = _findings(arguments) if verb.takes("F7", "[F7]") else ([], arguments)
-    if len(nodes) > MAX_FINDINGS:
+    findings, arguments = _findings(arguments) if verb.takes("F7", "[F7]") else ([], arguments)
+    if len(findings) > MAX_FINDINGS:
         return _wrong(verb.name, f"Name at most {MAX_FINDINGS} findings")
     if not verb.takes(*_MISSING_TEXT):
-        if verb.takes("F7", "[F7]") and not nodes and (number := _number("f", arguments)) is not None:
-            nodes = [number]
-        return Command(verb.name, nodes=nodes)
+        if verb.takes("F7", "[F7]") and not findings and (number := _number("f", arguments)) is not None:
+            findings = [number]
+        return Command(verb.name, findings=findings)
     if text := (_SEPARATOR.sub("", arguments) + later_lines).strip():
-        return Command(verb.name, text, nodes)
+        return Command(verb.name, text, findings)
     return _wrong(verb.name, _MISSING_TEXT[verb.form.split()[-1]])
 
 

@@ -7,13 +7,12 @@ from functools import partial
 
 from app.github.services import Services
 from app.review.actions import proof_actions, review_actions
-from app.review.panel import questions
-from app.review.panel.questions import Asked
-from app.review.records import lessons, nodes, posts
-from app.review.records.ground import Ground
-from app.review.records.nodes import Status
-from app.review.records.spaces import Space
-from app.review.round import judging
+from app.review.agents import questions
+from app.review.agents.questions import Asked
+from app.review.storage import branch_rules, findings, lessons, posts
+from app.review.storage.findings import Status
+from app.review.storage.rules import Rules
+from app.review.storage.spaces import Space
 from app.review.text.wording import phrase
 from app.review.workspace import agents, levels
 from app.review.workspace.settings import Level, ReviewerRequest
@@ -28,7 +27,7 @@ class Command:
     verb: str
     """A key of VERBS, or `unknown`."""
     text: str = ""
-    nodes: list[int] = field(default_factory=list)
+    findings: list[int] = field(default_factory=list)
     """The findings that it names, or else the one in whose thread it stands."""
     level: Level | None = None
     full: bool = False
@@ -53,8 +52,8 @@ class Order:
     written_at: datetime
     thread: int | None
     slug: str
-    ground: Ground | None
-    """Only for a verb that `needs_ground`."""
+    rules: Rules | None
+    """Only for a verb that `needs_rules`."""
     replies: list[str] = field(default_factory=list)
     stated: dict[int, Status] = field(default_factory=dict)
     """The statuses of findings that the replies state."""
@@ -80,7 +79,7 @@ class Verb:
     help: str
     author_may: Callable[[Command, Space], bool] = lambda command, space: False
     """Whether the pull request's author can give it without write access."""
-    needs_ground: bool = False
+    needs_rules: bool = False
 
     @property
     def name(self) -> str:
@@ -94,8 +93,9 @@ async def _review(order: Order, command: Command) -> None:
     tx, space_id = order.tx, order.space.id
     if command.level or command.full or not command.reviewers:
         await review_actions.review(tx, space_id, order.actor, level=command.level, full=command.full)
-    rules = await judging.settings_now(tx, order.space) if command.level else None
-    if command.level and rules and levels.falls_short(command.level, [rules.level, *rules.path_levels.values()]):
+    present = await branch_rules.present(tx, order.space) if command.level else None
+    configured = [present.settings.level, *present.settings.path_levels.values()] if present else []
+    if command.level and levels.falls_short(command.level, configured):
         order.reply("idle_level", level=command.level)
     if command.reviewers:
         result = await review_actions.dispatch(tx, space_id, order.actor, command.reviewers)
@@ -108,7 +108,7 @@ async def _ask(order: Order, command: Command) -> None:
         by=order.actor,
         text=command.text,
         trusted=order.can_write,
-        node=next(iter(command.nodes), None),
+        finding=next(iter(command.findings), None),
         on_github=True,
         thread=order.thread,
         implied=command.implied,
@@ -117,30 +117,30 @@ async def _ask(order: Order, command: Command) -> None:
 
 
 async def _dismiss(order: Order, command: Command) -> None:
-    for number in command.nodes:
+    for number in command.findings:
         await review_actions.dismiss(order.tx, order.space.id, order.actor, number, command.text)
     await _confirm(order, command)
 
 
 async def _defer(order: Order, command: Command) -> None:
-    for number in command.nodes:
+    for number in command.findings:
         await review_actions.defer(order.tx, order.space.id, order.actor, number, command.text)
     await _confirm(order, command)
 
 
 async def _reopen(order: Order, command: Command) -> None:
-    for number in command.nodes:
+    for number in command.findings:
         await review_actions.reopen(order.tx, order.space.id, order.actor, number)
 
 
 async def _confirm(order: Order, command: Command) -> None:
     """A finding with a thread is told of there."""
     tx, space = order.tx, order.space
-    for number in command.nodes:
-        if not (node := await nodes.get(tx, space.id, number)).threaded:
-            order.stated[number] = node.status
+    for number in command.findings:
+        if not (finding := await findings.get(tx, space.id, number)).threaded:
+            order.stated[number] = finding.status
             lesson = await lessons.of_dismissal(tx, space.repository_id, space.number, number)
-            order.reply("cleared", node=node, lesson=lesson)
+            order.reply("cleared", finding=finding, lesson=lesson)
 
 
 async def _override(order: Order, command: Command) -> None:
@@ -151,7 +151,7 @@ async def _override(order: Order, command: Command) -> None:
 async def _prove(order: Order, command: Command) -> None:
     _check_head_was_seen(order)
     instance = order.services.store.settings
-    if reply := await proof_actions.prove(order.tx, instance, order.space, order.actor, command.nodes, order.thread):
+    if reply := await proof_actions.prove(order.tx, instance, order.space, order.actor, command.findings, order.thread):
         order.replies.append(reply)
 
 
@@ -171,7 +171,7 @@ async def _forget(order: Order, command: Command) -> None:
 
 
 async def _config(order: Order, command: Command) -> None:
-    order.reply("config", ground=order.ground)
+    order.reply("config", rules=order.rules)
 
 
 async def _help(order: Order, command: Command) -> None:
@@ -208,7 +208,7 @@ _TABLE = [
     Verb("pause", _plain(review_actions.pause), "Stops reviewing new pushes, which then do not pass."),
     Verb("resume", _plain(review_actions.resume), "Starts again."),
     Verb("cancel", _plain(review_actions.cancel), "Stops the review that is running."),
-    Verb("config", _config, "Shows each setting and where it came from.", needs_ground=True),
+    Verb("config", _config, "Shows each setting and where it came from.", needs_rules=True),
     Verb("help", _help, "Shows this list.", author_may=_always),
 ]
 VERBS = {verb.name: verb for verb in _TABLE}

@@ -1,23 +1,23 @@
 """What is left to do when a pull request closes: free its commits, and at a merge, record the feedback on it."""
 
 from app.github.host import Where
-from app.github.markers import node_of
+from app.github.markers import finding_of
 from app.github.mirror import sync
 from app.github.outgoing.comments import threads
 from app.github.services import Services
-from app.review.records import feedback, nodes, spaces
-from app.review.records.spaces import Space
 from app.review.round.lifecycle import SpaceClosed
+from app.review.storage import feedback, findings, spaces
+from app.review.storage.spaces import Space
 
 THUMBS_DOWN = "-1"
 
 
 async def space_closed(services: Services, job: SpaceClosed) -> None:
     async with services.db.workspace(job.workspace_id) as tx:
-        space, found = await spaces.get(tx, job.space_id), await nodes.of(tx, job.space_id)
+        space, found = await spaces.get(tx, job.space_id), await findings.of(tx, job.space_id)
     if space.state != "open":
         await services.reviews.cache.unpin(space.cache_key, str(space.id))
-    if space.state == "merged" and any(node.threaded for node in found):
+    if space.state == "merged" and any(finding.threaded for finding in found):
         await _record_feedback(services, space)
 
 
@@ -26,7 +26,7 @@ async def _record_feedback(services: Services, space: Space) -> None:
     api, slug = services.github.installation(space.workspace_id), (await services.github.identity()).slug
     resolved = {first async for first, thread in threads(api, space) if thread["isResolved"]}
     async for comment in api.pages(f"{Where.of(space).path}/pulls/{space.number}/comments"):
-        if number := node_of(comment, slug):
+        if number := finding_of(comment, slug):
             tally = comment.get("reactions", {})
             if tally.get(THUMBS_DOWN):
                 tally[THUMBS_DOWN] = int(await _a_maintainer_dislikes(services, Where.of(space), comment["id"]))

@@ -10,7 +10,7 @@ from app.github.commands.obeying import Obey, may_be_for_us
 from app.github.host import Where
 from app.github.incoming.reruns import Rerun
 from app.github.mirror.installations import Refresh
-from app.github.mirror.sync import BaseRewritten, Sync
+from app.github.mirror.sync import BaseRewritten, BranchPushed, Sync
 from app.github.outgoing.merge_queue import CheckGroup
 from app.store.queue.jobs import Job
 
@@ -178,7 +178,9 @@ def _merge_group(payload: dict[str, Any]) -> Job | None:
 def _push(payload: dict[str, Any]) -> Job | None:
     event = PushEvent(**payload)
     branch = event.ref.removeprefix("refs/heads/")
-    return BaseRewritten(where=event.where, branch=branch) if event.forced and branch != event.ref else None
+    if branch == event.ref:
+        return None
+    return (BaseRewritten if event.forced else BranchPushed)(where=event.where, branch=branch)
 
 
 def _installation(payload: dict[str, Any]) -> Job | None:

@@ -11,7 +11,7 @@ from app.github.outgoing import merge_groups
 from app.github.outgoing.merge_queue import CheckGroup
 from app.github.services import Services
 from app.review.actions import review_actions
-from app.review.records import spaces
+from app.review.storage import spaces
 from app.review.workspace.settings import Level
 from app.store.errors import Refused
 from app.store.queue.jobs import Job, enqueue, first_time

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 
 from app.github.api.client import GitHub, GitHubError
 from app.github.services import Undiscussed
-from app.review.records.discussion import Discussion, Issue, Remark
-from app.review.records.spaces import Space
-from app.review.round.grounding import visible
+from app.review.round.rules_loader import visible
+from app.review.storage.discussion import Discussion, Issue, Remark
+from app.review.storage.spaces import Space
 from app.store.store import Store
 
 log = logging.getLogger(__name__)

@@ -10,8 +10,8 @@ from typing import Any
 from app.github.api.client import GitHubError
 from app.github.mirror import installation_records, sync
 from app.github.services import Services
-from app.review.records import spaces
 from app.review.round import lifecycle
+from app.review.storage import spaces
 from app.review.text.wording import phrase
 from app.review.views import directory
 from app.review.workspace import workspaces
@@ -106,7 +106,7 @@ async def learn_repositories(
                 continue
             await workspaces.learn_repository(tx, found)
             if found.removed_at or found.archived:
-                await _call_off(tx, because("removed" if found.removed_at else "archived"), found.id)
+                await _cancel_rounds(tx, because("removed" if found.removed_at else "archived"), found.id)
             elif before and (before.removed_at or before.archived):
                 await installation_records.take_up(tx, found.id)
     return listed
@@ -130,7 +130,7 @@ async def _look_up(services: Services, installation_id: int) -> None:
             await lock(tx, f"installation {installation_id}")
             if (known := await workspaces.get(tx)) and not known.removed_at:
                 await workspaces.learn(tx, known.model_copy(update={"removed_at": datetime.now(UTC)}))
-                await _call_off(tx, because("uninstalled"))
+                await _cancel_rounds(tx, because("uninstalled"))
                 await installation_records.drop_tokens(tx)
 
 
@@ -150,7 +150,7 @@ async def _learn(services: Services, found: dict[str, Any]) -> None:
         await workspaces.learn(tx, workspace)
         permissions = await installation_records.save(tx, found["permissions"], installed_at)
         if workspace.suspended:
-            await _call_off(tx, because("suspended"))
+            await _cancel_rounds(tx, because("suspended"))
         elif known and (known.suspended or known.removed_at or permissions not in (None, found["permissions"])):
             await installation_records.take_up(tx)
 
@@ -174,6 +174,6 @@ def _listed(found: dict[str, Any]) -> Listed:
     return Listed(sync.repository_of(found), f"{found.get('pushed_at')} {found.get('open_issues_count')}")
 
 
-async def _call_off(tx: Tx, note: str, repository_id: int | None = None) -> None:
+async def _cancel_rounds(tx: Tx, note: str, repository_id: int | None = None) -> None:
     for space_id, round_id in await installation_records.open_rounds(tx, repository_id):
-        await lifecycle.call_off(tx, await spaces.locked(tx, space_id), round_id, note)
+        await lifecycle.cancel_round(tx, await spaces.locked(tx, space_id), round_id, note)

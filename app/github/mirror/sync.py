@@ -8,12 +8,13 @@ from typing import Any
 from urllib.parse import quote
 
 from app.github.api.client import GitHubError
-from app.github.host import Where
+from app.github.host import FetchFailed, Where
 from app.github.mirror import discussion, installation_records
 from app.github.services import Services
-from app.review.records import rounds, spaces
-from app.review.records.spaces import ReviewSpaceAssociation, Space
-from app.review.round import lifecycle
+from app.review.round import lifecycle, rules_loader
+from app.review.storage import branch_rules, rounds, spaces
+from app.review.storage.rounds import Request
+from app.review.storage.spaces import ReviewSpaceAssociation, Space
 from app.review.workspace import workspaces
 from app.review.workspace.workspaces import Repository, Workspace
 from app.source.secrets.masking import mask
@@ -37,6 +38,15 @@ class Sync(Job):
 
 class BaseRewritten(Job):
     """A branch was force-pushed, of which GitHub tells the pull requests into it nothing."""
+
+    priority = 1
+
+    where: Where
+    branch: str
+
+
+class BranchPushed(Job):
+    """The branch's rules may have changed."""
 
     priority = 1
 
@@ -85,7 +95,7 @@ async def read(services: Services, where: Where, number: int, *, quietly: bool =
     is_own_app = not forked and (pull["user"] or {}).get("type") == "Bot"
     outside = not (is_own_app or await can_write(services, where, author))
     association = _association(pull, author, outside, identity.slug)
-    merge_base = await _merge_base(services, where, association)
+    merge_base = await _look_at_base(services, where, association)
     async with services.db.workspace(where.installation_id) as tx:
         known = await workspaces.get(tx)
         if home["id"] != where.repository_id or (known and known.account_id not in (0, home["owner"]["id"])):
@@ -109,20 +119,40 @@ async def sync_into(services: Services, job: BaseRewritten) -> None:
             await enqueue(tx, Sync(where=job.where, number=space.number))
 
 
-async def _merge_base(services: Services, where: Where, pull: ReviewSpaceAssociation) -> str | None:
-    """A base branch that is rewound changes the diff while the head stays. It matters only if the head has a round."""
+async def read_rules(services: Services, job: BranchPushed) -> None:
+    """Any one pull request into the branch will do. If the rules have changed, all of them are judged again."""
+    async with services.db.workspace(job.where.installation_id) as tx:
+        into = await spaces.open_into(tx, job.where.repository_id, job.branch)
+    for space in into:
+        with contextlib.suppress(Refused):
+            await rules_loader.read(services.reviews, space, Request())
+            return
+
+
+async def _look_at_base(services: Services, where: Where, pull: ReviewSpaceAssociation) -> str | None:
+    """Reads the base's rules if it has moved, and returns the merge base, which changes if it was rewound.
+
+    Neither is needed for a new head, whose round will look for itself, unless that round cannot start.
+    """
     async with services.db.workspace(where.installation_id) as tx:
-        space = await spaces.find(tx, pull.repository_id, pull.number)
-        if space is None or pull.state != "open" or (space.head_sha, space.base_ref) != (pull.head_sha, pull.base_ref):
+        if pull.state != "open" or (space := await spaces.find(tx, pull.repository_id, pull.number)) is None:
             return None
-        if await rounds.current(tx, space) is None:
+        is_same = (space.head_sha, space.base_ref) == (pull.head_sha, pull.base_ref)
+        has_round = is_same and await rounds.current(tx, space) is not None
+        if not (has_round or space.paused_by or space.base_ref != pull.base_ref):
             return None
+        moved = space.model_copy(update=dict(pull))
+        known = await branch_rules.find(tx, moved)
     try:
-        return (await services.host.bases(where, pull.base_ref, pull.head_sha)).merge_base
+        bases = await services.host.bases(where, pull.base_ref, pull.head_sha)
     except GitHubError as error:
         if error.transient:
             raise
-        return NO_MERGE_BASE if space.merge_base else None
+        return NO_MERGE_BASE if has_round and space.merge_base else None
+    if known is None or known.tip != bases.tip:
+        with contextlib.suppress(FetchFailed, Refused):  # an override has to work while git does not
+            await rules_loader.read(services.reviews, moved, Request())
+    return bases.merge_base if has_round else None
 
 
 async def admitted(services: Services, login: str, account_id: int | None = None) -> bool:

@@ -6,12 +6,13 @@ from typing import Any
 
 from app.github.outgoing import merge_groups
 from app.github.outgoing.sending import Sending
-from app.review.records import rounds
-from app.review.records.nodes import ReviewNode
-from app.review.records.posts import ShowCheck
+from app.review.storage import rounds
+from app.review.storage.findings import Finding
+from app.review.storage.posts import ShowCheck
 from app.review.text import safe_text
 from app.review.views import overview
 from app.review.views.overview import Links, Overview
+from app.store.database import Tx
 
 NAME = "Quorum"
 ANNOTATIONS_AT_ONCE = 50
@@ -24,29 +25,29 @@ BUTTONS = [
 async def show_check(sending: Sending, post: ShowCheck) -> None:
     """GitHub heeds a commit's newest run. So a late write makes none for a round that a later one has replaced."""
     async with sending.tx() as tx:
-        round = await rounds.get(tx, post.round_id)
-        last = await rounds.last_of_space_at(tx, round.space_id, round.head_sha)
-    if last.id == round.id:
-        return await _show(sending, post, may_create=True)
-    await _show(sending, post, may_create=False)
-    if sending.write.maybe_sent:
-        await _show(
-            sending, ShowCheck(space_id=last.space_id, round_id=last.id, head_sha=last.head_sha), may_create=True
-        )
-    return None
+        found = await _load(tx, post.round_id)
+        last = await rounds.last_of_space_at(tx, found.space.id, found.round.head_sha)
+    await _show(sending, found, post.annotate, may_create=last.id == post.round_id)
+    if last.id != post.round_id and sending.write.maybe_sent:
+        async with sending.tx() as tx:
+            found = await _load(tx, last.id)
+        await _show(sending, found, [], may_create=True)
 
 
-async def _show(sending: Sending, post: ShowCheck, *, may_create: bool) -> None:
-    async with sending.tx() as tx:
-        found = await overview.load(tx, post.round_id)
-        await merge_groups.follow(tx, found.space, found.round)
+async def _load(tx: Tx, round_id: int) -> Overview:
+    found = await overview.load(tx, round_id)
+    await merge_groups.follow(tx, found.space, found.round)
+    return found
+
+
+async def _show(sending: Sending, found: Overview, annotate: list[Finding], *, may_create: bool) -> None:
     round = found.round
     body = await asyncio.to_thread(_body, found, Links(sending.services.store.settings, found.space))
     # The time tells this round from one with the same id in a database that was since replaced.
     external_id = f"{found.space.number}:{round.id}:{round.created_at.timestamp():.0f}"
-    still_open = {node.number for node in found.open}
+    still_open = {finding.number for finding in found.open}
     check_id = round.check_id
-    annotations = [_annotation(node) for node in post.annotate if node.number in still_open]
+    annotations = [_annotation(finding) for finding in annotate if finding.number in still_open]
     if check_id is None:
         if sending.write.maybe_sent or not round.open:
             check_id = await find_run(sending, round.head_sha, external_id)
@@ -57,7 +58,7 @@ async def _show(sending: Sending, post: ShowCheck, *, may_create: bool) -> None:
             begun = {"name": NAME, "head_sha": round.head_sha, "external_id": external_id, "status": "in_progress"}
             check_id = (await sending.post("/check-runs", begun | body | _ending(found)))["id"]
         async with sending.tx() as tx:
-            await rounds.set_check_id(tx, round.id, check_id)
+            await rounds.update(tx, round.id, check_id=check_id)
         if created and not annotations:
             return
     if annotations and sending.write.maybe_sent:  # an update appends them
@@ -93,14 +94,14 @@ def _ending(found: Overview) -> dict[str, Any]:
     return {"status": "completed", "conclusion": found.conclusion, "actions": BUTTONS} if found.conclusion else {}
 
 
-def _annotation(node: ReviewNode) -> dict[str, Any]:
+def _annotation(finding: Finding) -> dict[str, Any]:
     return {
-        "path": node.place.path,
-        "start_line": node.place.start,
-        "end_line": node.place.end,
-        "annotation_level": {"p0": "failure", "p1": "warning"}.get(node.priority, "notice"),
-        "title": safe_text.cut(safe_text.plain(f"{node.id} · {node.priority} · {node.title}"), 250),
-        "message": safe_text.cut(safe_text.plain(node.body), 10_000),
+        "path": finding.place.path,
+        "start_line": finding.place.start,
+        "end_line": finding.place.end,
+        "annotation_level": {"p0": "failure", "p1": "warning"}.get(finding.priority, "notice"),
+        "title": safe_text.cut(safe_text.plain(f"{finding.id} · {finding.priority} · {finding.title}"), 250),
+        "message": safe_text.cut(safe_text.plain(finding.body), 10_000),
     }
 
 

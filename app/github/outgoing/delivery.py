@@ -11,8 +11,8 @@ from app.github.host import Where
 from app.github.outgoing import checks, comments, merge_groups, merge_queue, publishing, step_comments
 from app.github.outgoing.sending import Sending
 from app.github.services import Services
-from app.review.records import posts
-from app.review.records.step_comments import ShowComment
+from app.review.storage import posts
+from app.review.storage.step_comments import ShowComment
 from app.review.workspace import workspaces
 from app.store import outbox
 from app.store.database import INTERRUPTIONS
@@ -46,16 +46,18 @@ async def deliver(services: Services, job: Deliver) -> None:
 
 
 async def _empty(services: Services, job: Deliver) -> None:
+    delivered = None
     while True:
         async with services.db.workspace(job.workspace_id) as tx:
-            if (write := await outbox.claim(tx, job.lane)) is None:
+            if (write := await outbox.claim(tx, job.lane, delivered)) is None:
                 return
             repository = await workspaces.repository(tx, write.repository_id)
         assert repository
-        where = Where.within(job.workspace_id, repository)
-        status, error, wait = await _attempt(Sending(services, write, where))
-        async with services.db.workspace(job.workspace_id) as tx:
-            await outbox.settle(tx, write, status, error, wait=wait)
+        status, error, wait = await _attempt(Sending(services, write, Where.within(job.workspace_id, repository)))
+        delivered = write if status == "sent" else None
+        if not delivered:
+            async with services.db.workspace(job.workspace_id) as tx:
+                await outbox.settle(tx, write, status, error, wait=wait)
 
 
 async def _attempt(sending: Sending) -> tuple[str, str | None, float]:

@@ -2,8 +2,8 @@
 
 from pydantic import BaseModel
 
-from app.review.records.rounds import Round
-from app.review.records.spaces import Space
+from app.review.storage.rounds import Round
+from app.review.storage.spaces import Space
 from app.store import outbox
 from app.store.database import Tx
 

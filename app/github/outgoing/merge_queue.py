@@ -13,11 +13,12 @@ from app.github.outgoing import checks, merge_groups
 from app.github.outgoing.merge_groups import Group, ShowGroup
 from app.github.outgoing.sending import Sending
 from app.github.services import Services
+from app.pipelines import templates
 from app.review.actions import review_actions
-from app.review.records import rounds, spaces
-from app.review.records.rounds import Request, Round
-from app.review.records.verdict import PASSING, Conclusion, worst
 from app.review.round import lifecycle
+from app.review.storage import branch_rules, rounds, spaces
+from app.review.storage.rounds import Request, Round
+from app.review.storage.verdict import PASSING, Conclusion, worst
 from app.review.text import safe_text
 from app.review.text.wording import phrase
 from app.review.views.overview import MAX_BYTES
@@ -55,6 +56,7 @@ class Member:
     number: int
     head_sha: str
     round: Round | None
+    is_layer: bool = False  # of a stack, above the first
 
     @property
     def conclusion(self) -> Conclusion | None:
@@ -171,7 +173,19 @@ async def _have_reviewed(services: Services, job: CheckGroup, number: int, head_
 async def _member(tx: Tx, group: Group, number: int) -> Member:
     space, head_sha = await spaces.find(tx, group.repository_id, number), group.pulls[number]
     round = await rounds.current(tx, space) if space and space.head_sha == head_sha else None
-    return Member(number, head_sha, round)
+    if not (space and round) or round.base_ref == group.base_ref:
+        return Member(number, head_sha, round)
+    counts = round.open or await _followed_rules_of(tx, space, round, group.base_ref)
+    return Member(number, head_sha, round if counts else None, is_layer=True)
+
+
+async def _followed_rules_of(tx: Tx, space: spaces.Space, round: Round, trunk: str) -> bool:
+    """A layer is reviewed under the rules of the branch below it, which its author controls."""
+    into_trunk = space.model_copy(update={"base_ref": trunk})
+    present, rules = await branch_rules.present(tx, into_trunk), await rounds.rules(tx, round.id)
+    enabled = [template for template in await templates.every(tx) if template.enabled]
+    ran, wanted = ({t.name for t, _ in templates.listening(enabled, s.events, s.payload)} for s in (space, into_trunk))
+    return bool(present and rules and not present.differ_from(rules)) and wanted <= ran
 
 
 def _counted(members: list[Member], trunk: str) -> list[Member]:

@@ -16,7 +16,7 @@ from app.github.markers import mark_of, marked
 from app.github.mirror import sync
 from app.github.outgoing.sending import Sending
 from app.github.services import Services
-from app.review.records.spaces import Space
+from app.review.storage.spaces import Space
 from app.review.text import safe_text
 from app.review.text.wording import phrase
 from app.review.views.overview import MAX_BYTES

@@ -2,10 +2,10 @@
 
 from app.github.markers import mark_of, marked
 from app.github.outgoing.sending import Sending
-from app.review.records import rounds, spaces, step_comments
-from app.review.records.posts import ShowSummary
-from app.review.records.spaces import Space
-from app.review.records.step_comments import ShowComment
+from app.review.storage import rounds, spaces, step_comments
+from app.review.storage.posts import ShowSummary
+from app.review.storage.spaces import Space
+from app.review.storage.step_comments import ShowComment
 from app.review.views import overview
 from app.review.views.overview import Links
 
@@ -23,7 +23,7 @@ async def show_summary(sending: Sending, post: ShowSummary) -> None:
     async with sending.tx() as tx:
         round = await rounds.current(tx, await spaces.get(tx, post.space_id))
         found = await overview.load(tx, round.id) if round and round.verdict else None
-    if found and found.inventory:
+    if found and found.prepared:
         body = overview.changes_comment(found, Links(sending.services.store.settings, found.space))
         await _show(sending, found.space, "summary", body, may_create=bool(found.changes))
 

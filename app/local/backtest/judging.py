@@ -11,9 +11,9 @@ from app.engine.task import AgentTask, Budget
 from app.engine.tools import Call, Submission, Tool, ToolError
 from app.local.backtest.history import Defect
 from app.local.desk import Desk
-from app.review.findings.rulings import number_of
-from app.review.records import judgements
-from app.review.records.duties import digest
+from app.review.core.forms import number_of
+from app.review.storage import judgements
+from app.review.storage.assignments import digest
 from app.review.text.wording import phrase
 from app.review.workspace.workspaces import LOCAL
 from app.source.diff.change import Change, render

@@ -22,9 +22,10 @@ from app.local.desk import Desk, access_to, open_desk
 from app.local.options import Options
 from app.review.actions import local_actions
 from app.review.actions.local_actions import Estimate, Preview
-from app.review.panel.budgets import dollars
-from app.review.records import rounds, spaces
-from app.review.records.rounds import Round
+from app.review.reconcile import reconcile
+from app.review.storage import rounds, spaces
+from app.review.storage.budgets import dollars
+from app.review.storage.rounds import Round
 from app.review.views import overview
 from app.review.workspace.settings import Level, Limits
 from app.review.workspace.workspaces import LOCAL
@@ -106,7 +107,7 @@ async def backtest(boot: Boot, plan: Plan) -> dict[str, Any]:
         arms = [Options(level, model) for model in models for level in dict.fromkeys(plan.levels) or [None]]
         trials = await _trials(desk, history.clone, chosen, arms)
         await _agree(trials, plan)
-        purse = Purse(desk, trials[0].preview.ground.settings, plan.budget)
+        purse = Purse(desk, trials[0].preview.rules.settings, plan.budget)
         purse = replace(purse, before=await purse.spent())
         turns, finished = asyncio.Semaphore(plan.jobs), itertools.count(1)
 
@@ -164,7 +165,7 @@ async def _trial(desk: Desk, case: Case, change: LocalChange) -> Trial:
     """It has a space of its own, and a new one when Quorum or its settings change."""
     preview = await desk.preview(change)
     estimate = await preview.estimate(desk.model)
-    settings = preview.ground.settings.model_dump_json(exclude=set(Limits.model_fields))
+    settings = preview.rules.settings.model_dump_json(exclude=set(Limits.model_fields))
     async with desk.store.db.workspace(LOCAL) as tx:
         space = await preview.enter(tx, desk.model, owner=f"{case.base} {version('quorum-review')} {settings}")
         return Trial(case, desk, preview, space.id, estimate, _is_complete(await rounds.current(tx, space)))
@@ -223,6 +224,8 @@ async def _review(desk: Desk, trial: Trial) -> dict[str, Any]:
         resumable = round and round.open and datetime.now(UTC) - round.created_at < JOBS_ARE_KEPT
         if not round or not (resumable or _is_complete(round)):
             round = await local_actions.restart(tx, space, "backtest", desk.options.level)
+        elif resumable:
+            await reconcile(tx, space)
     if round.open:
         async with contextlib.aclosing(desk.work(trial.preview, round)) as messages:
             async for _ in messages:
@@ -230,13 +233,13 @@ async def _review(desk: Desk, trial: Trial) -> dict[str, Any]:
     async with db.workspace(LOCAL) as tx:
         await queue_tables.drop_namespace(tx)
         found = await overview.load(tx, round.id)
-        spend = await run_logs.spend(tx, accounts=[each.id for each in await rounds.of(tx, space.id)])
+        spend = await run_logs.spend(tx, charged_to=[each.id for each in await rounds.of(tx, space.id)])
     facts = found.facts()
     return {key: facts[key] for key in ("verdict", "reason", "findings", "missing")} | {
         "comments": len(found.open) - len(found.minor),
         "calls": spend.calls,
         "priced": not spend.unpriced_tokens,
-        "dollars": dollars(spend, trial.preview.ground.settings),
+        "dollars": dollars(spend, trial.preview.rules.settings),
     }
 
 

@@ -6,13 +6,14 @@ from dataclasses import dataclass, replace
 from pydantic import BaseModel
 
 from app.review.actions import review_actions
-from app.review.records import rounds, spaces
-from app.review.records.duties import digest
-from app.review.records.ground import Ground
-from app.review.records.rounds import Request, Round
-from app.review.records.spaces import ReviewSpaceAssociation, Space
-from app.review.round import dossier, grounding, lifecycle
-from app.review.round.services import Bases, ReviewServices
+from app.review.core.review_tasks import PART_CHARACTERS
+from app.review.round import lifecycle, rules_loader
+from app.review.services import Bases, ReviewServices
+from app.review.storage import rounds, spaces
+from app.review.storage.assignments import digest
+from app.review.storage.rounds import Request, Round
+from app.review.storage.rules import Rules
+from app.review.storage.spaces import ReviewSpaceAssociation, Space
 from app.review.text.wording import to_space
 from app.review.workspace.levels import PANELS
 from app.review.workspace.settings import Level
@@ -21,7 +22,7 @@ from app.source.diff.change import Change
 from app.store.database import Tx
 from app.store.errors import Refused
 
-# What an estimate assumes of each seat, rounded from the reviews in docs/quality.md.
+# What an estimate assumes of each task, rounded from the reviews in docs/quality.md.
 CHARACTERS_IN_A_TOKEN = 4
 PROMPT_TOKENS = 3500  # its instructions, and the rest of the changed functions
 CALLS = 3
@@ -62,36 +63,36 @@ class Preview:
 
     reviews: ReviewServices
     space: Space
-    ground: Ground
+    rules: Rules
 
     @classmethod
     async def of(cls, reviews: ReviewServices, space: Space, bases: Bases, level: Level | None) -> "Preview":
         reviews = replace(reviews, host=Present(bases))
-        return cls(reviews, space, await grounding.rules(reviews, space, Request(level=level)))
+        return cls(reviews, space, await rules_loader.read(reviews, space, Request(level=level)))
 
     async def change(self) -> Change:
-        return await self.reviews.change(self.space, self.ground)
+        return await self.reviews.change(self.space, self.rules)
 
     async def estimate(self, model: str | None) -> Estimate:
         change = await self.change()
-        seats = fresh = cached = 0
-        for part in parts.split(change.hunks, dossier.PART_CHARACTERS):
-            sitting = 1 + max(len(PANELS[self.ground.level(path)]) for path in {hunk.path for hunk in part})
+        tasks = fresh = cached = 0
+        for part in parts.split(change.hunks, PART_CHARACTERS):
+            sitting = 1 + max(len(PANELS[self.rules.level(path)]) for path in {hunk.path for hunk in part})
             shared = PROMPT_TOKENS + parts.size(part) // CHARACTERS_IN_A_TOKEN
-            seats += sitting
+            tasks += sitting
             fresh += shared + sitting * LOOKUP_TOKENS
             cached += shared * (sitting * CALLS - 1)
-        read, written = fresh + cached, seats * OUTPUT_TOKENS
+        read, written = fresh + cached, tasks * OUTPUT_TOKENS
         price = _price(model or "", read, cached, written)
         return Estimate(
             model=model,
-            level=self.ground.settings.level,
+            level=self.rules.settings.level,
             files=sum(bool(file.hunks) for file in change.files),
             lines=sum(file.additions + file.deletions for file in change.files if file.hunks),
-            calls=seats * CALLS,
+            calls=tasks * CALLS,
             input_tokens=read,
             output_tokens=written,
-            dollars=(read + written) * self.ground.settings.unknown_price / 1e6 if price is None else price,
+            dollars=(read + written) * self.rules.settings.unknown_price / 1e6 if price is None else price,
             priced=price is not None,
         )
 
@@ -100,7 +101,7 @@ class Preview:
 
         So a second review reads only what changed, and none is given another's verdict.
         """
-        identity = repr((self.space.head_ref, model, self.ground.settings.level, owner))
+        identity = repr((self.space.head_ref, model, self.rules.settings.level, owner))
         number = 1 + int(digest([identity]), 16) % (2**31 - 1)
         number *= -1 if self.space.number < 0 else 1
         pull = ReviewSpaceAssociation(**dict(self.space) | {"number": number, "pr_id": number})
@@ -118,7 +119,7 @@ def unsaved(pull: ReviewSpaceAssociation, workspace_id: int, owner: str, name: s
 async def restart(tx: Tx, space: Space, actor: str, level: Level | None, full: bool = False) -> Round:
     """Calls off a round that is still open, since the process that had it may be gone."""
     if (abandoned := await rounds.current(tx, space)) and abandoned.open:
-        await lifecycle.call_off(tx, space, abandoned.id, to_space("restarted", actor=actor))
+        await lifecycle.cancel_round(tx, space, abandoned.id, to_space("restarted", actor=actor))
     return await review_actions.review(tx, space.id, actor, level=level, full=full)
 
 

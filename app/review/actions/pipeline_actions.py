@@ -4,10 +4,11 @@ from collections.abc import Mapping
 
 from app.pipelines import runs, templates
 from app.pipelines.runs import Run
-from app.review.records import rounds, seats, spaces
-from app.review.records.rounds import Request
-from app.review.records.spaces import Space
+from app.review.reconcile import reconcile
 from app.review.round import lifecycle
+from app.review.storage import rounds, spaces, tasks
+from app.review.storage.rounds import Request
+from app.review.storage.spaces import Space
 from app.review.text.wording import to_space
 from app.store import audit
 from app.store.database import Tx
@@ -40,13 +41,12 @@ async def cancel(tx: Tx, actor: str, run_id: int) -> None:
     if run.ended_at:
         raise Refused("This run has already ended.")
     await _record(tx, actor, "cancel", space, run)
-    if all(other.id == run.id for other in await runs.on(tx, run.subject)):
-        return await lifecycle.call_off(tx, space, run.subject, to_space("cancelled", actor=actor))
+    if all(other.id == run.id for other in await runs.on(tx, run.round_id)):
+        return await lifecycle.cancel_round(tx, space, run.round_id, to_space("cancelled", actor=actor))
     cause = f"{actor} cancelled the run."
-    await lifecycle.stop_seats(tx, run.subject, cause, f"{run.id}/")
-    await runs.cancel(tx, run.id, cause)
-    await seats.release(tx, run.subject)
-    return await runs.wake(tx, run.subject)
+    await tasks.stop(tx, run.round_id, cause, f"{run.id}/")
+    await runs.cancel(tx, run, cause)
+    return await reconcile(tx, space)
 
 
 async def retry(tx: Tx, actor: str, run_id: int) -> None:
@@ -54,11 +54,12 @@ async def retry(tx: Tx, actor: str, run_id: int) -> None:
     space, run = await _locked(tx, run_id)
     if cause := why_no_retry(run, space):
         raise Refused(cause)
-    if run.subject not in [round.id for round in await rounds.at_this_head(tx, space)]:
+    if run.round_id not in [round.id for round in await rounds.at_this_head(tx, space)]:
         raise Refused("The pull request has moved on since this run began.")
     await _record(tx, actor, "retry", space, run)
     round = await lifecycle.open_round(tx, space, Request(by=actor))
-    await runs.retry(tx, run.id, round.id)
+    await runs.retry(tx, run, round.id)
+    await reconcile(tx, space)
 
 
 def why_no_retry(run: Run, space: Space) -> str | None:
@@ -84,7 +85,7 @@ async def _open_space(tx: Tx, space_id: int) -> Space:
 
 async def _locked(tx: Tx, run_id: int) -> tuple[Space, Run]:
     if run := await runs.get(tx, run_id):
-        space = await spaces.locked(tx, (await rounds.get(tx, run.subject)).space_id)
+        space = await spaces.locked(tx, (await rounds.get(tx, run.round_id)).space_id)
         if run := await runs.get(tx, run_id):
             return space, run
     raise Refused(f"There is no pipeline run {run_id} in this workspace.")

@@ -1,11 +1,11 @@
 """`/quorum prove`. The caller has checked that the actor is a maintainer, and has seen the present head."""
 
-from app.review.panel import questions
-from app.review.panel.questions import Asked
+from app.review.agents import questions
+from app.review.agents.questions import Asked
 from app.review.proofs import heads
 from app.review.proofs.wording import to_proofs
-from app.review.records import nodes
-from app.review.records.spaces import Space
+from app.review.storage import findings
+from app.review.storage.spaces import Space
 from app.store import audit
 from app.store.database import Tx
 from app.store.errors import Refused
@@ -25,13 +25,15 @@ async def prove(
         tx, actor, "review.prove", repository_id=space.repository_id, pr_number=space.number, head=space.head_sha
     )
     if numbers:
-        wanted = [await nodes.get(tx, space.id, number) for number in numbers]
+        wanted = [await findings.get(tx, space.id, number) for number in numbers]
     else:
-        standing = [node for node in await nodes.of(tx, space.id) if node.status == "open"]
-        unproved = [node for node in standing if not (node.proof and node.proof.still_fails(space.head_sha))]
-        wanted = sorted(unproved, key=lambda node: node.priority)[:MOST_AT_ONE_ASKING]
-    for node in wanted:
-        text = to_proofs("request", node=node)
-        asked = Asked(by=actor, text=text, node=node.number, on_github=True, thread=thread, wants_proof=True)
+        standing = [finding for finding in await findings.of(tx, space.id) if finding.status == "open"]
+        unproved = [
+            finding for finding in standing if not (finding.proof and finding.proof.still_fails(space.head_sha))
+        ]
+        wanted = sorted(unproved, key=lambda finding: finding.priority)[:MOST_AT_ONE_ASKING]
+    for finding in wanted:
+        text = to_proofs("request", finding=finding)
+        asked = Asked(by=actor, text=text, finding=finding.number, on_github=True, thread=thread, wants_proof=True)
         await questions.ask(tx, space.id, asked)
     return None if wanted else to_proofs("allowed", space=space)

@@ -1,1 +1,1 @@
-"""How a report becomes a finding, and how it is ruled on."""
+"""Records new findings, and keeps them on their code from one push to the next."""

@@ -7,7 +7,7 @@ from difflib import get_close_matches
 from pathlib import PurePosixPath
 
 from app.engine.tools import ToolError
-from app.review.records.nodes import Place, ReviewNode
+from app.review.storage.findings import Finding, Place
 from app.review.text.wording import phrase
 from app.source.diff import shifts
 from app.source.diff.change import Change
@@ -79,29 +79,29 @@ def _among_packages(change: Change, path: str, side: str, quote: str) -> tuple[i
     return line, line
 
 
-async def follow(change: Change, nodes: Sequence[ReviewNode]) -> dict[int, Place]:
+async def follow(change: Change, findings: Sequence[Finding]) -> dict[int, Place]:
     """Where each finding's code is now, through shifts, renames and edits. One whose code is gone is left out."""
     places = {}
-    for side, was in {(node.side, node.place.sha) for node in nodes}:
+    for side, was in {(finding.side, finding.place.sha) for finding in findings}:
         if was == (sha := change.head if side == "head" else change.base):
             continue
-        moving = [node for node in nodes if (node.side, node.place.sha) == (side, was)]
-        snapshot, paths = Snapshot(change.git_dir, sha), {node.place.path for node in moving}
+        moving = [finding for finding in findings if (finding.side, finding.place.sha) == (side, was)]
+        snapshot, paths = Snapshot(change.git_dir, sha), {finding.place.path for finding in moving}
         texts = await _texts(snapshot, paths)
-        homes = {node.number: await _homes(change, node, texts) for node in moving}
+        homes = {finding.number: await _homes(change, finding, texts) for finding in moving}
         texts |= await snapshot.read_many(set().union(*homes.values()) - texts.keys())
-        moves = {(node.place.path, path) for node in moving for path in homes[node.number] if path in texts}
+        moves = {(finding.place.path, path) for finding in moving for path in homes[finding.number] if path in texts}
         shifted = {}
         with suppress(SourceError):  # this replica may not have the earlier commit
             earlier = await _texts(Snapshot(change.git_dir, was), paths)
             sides = {(old, new): (earlier[old], texts[new]) for old, new in moves if old in earlier}
             shifted = await shifts.between(change.git_dir, sides)
-        for node in moving:
-            for path in (path for path in homes[node.number] if path in texts):
-                shift, changed = shifted.get((node.place.path, path)), _changed(change, path, side)
-                if lines := await asyncio.to_thread(_follow, node, texts[path], shift, changed):
-                    places[node.number] = await asyncio.to_thread(
-                        _place, path, sha, texts[path], lines, node.place.code
+        for finding in moving:
+            for path in (path for path in homes[finding.number] if path in texts):
+                shift, changed = shifted.get((finding.place.path, path)), _changed(change, path, side)
+                if lines := await asyncio.to_thread(_follow, finding, texts[path], shift, changed):
+                    places[finding.number] = await asyncio.to_thread(
+                        _place, path, sha, texts[path], lines, finding.place.code
                     )
                     break
     return places
@@ -117,14 +117,14 @@ async def _texts(snapshot: Snapshot, paths: set[str]) -> dict[str, str]:
     return texts
 
 
-async def _homes(change: Change, node: ReviewNode, present: dict[str, str]) -> list[str]:
+async def _homes(change: Change, finding: Finding, present: dict[str, str]) -> list[str]:
     """A file that the pull request itself added leaves no rename behind, so its lines are looked for in the change."""
-    path = node.place.path
-    if node.side == "base" or path in present:
+    path = finding.place.path
+    if finding.side == "base" or path in present:
         return [path]
     if renamed := [file.path for file in change.files if file.old_path == path]:
         return renamed
-    line = _longest(node.place.code).strip(ELLIPSIS)
+    line = _longest(finding.place.code).strip(ELLIPSIS)
     shown = [hunk.path for hunk in change.hunks if line in hunk.added_text]
     # An exempt file has no hunks to look in.
     unshown = {file.path for file in change.files if file.blob and not file.hunks}
@@ -135,9 +135,9 @@ async def _homes(change: Change, node: ReviewNode, present: dict[str, str]) -> l
     return list(dict.fromkeys([*likeliest, *shown[:_MOST_HOMES], *holders[:_MOST_HOMES], *namesakes[:_MOST_HOMES]]))
 
 
-def _follow(node: ReviewNode, text: str, shift: Shift | None, changed: list[tuple[int, int]]) -> tuple[int, int] | None:
+def _follow(finding: Finding, text: str, shift: Shift | None, changed: list[tuple[int, int]]) -> tuple[int, int] | None:
     """Its own lines and those written since can hold the code. An identical line that was there before cannot."""
-    old = node.place
+    old = finding.place
     if shift:
         hint = shift.moved(old.start)
         kept = [shift.moved(line) for line in range(old.start, old.end + 1) if line not in shift.removed]
@@ -149,7 +149,7 @@ def _follow(node: ReviewNode, text: str, shift: Shift | None, changed: list[tupl
     lines = [line if number in likely else "" for number, line in enumerate(text.split("\n"), 1)]
     if found := locate("\n".join(lines), old.code, hint):
         return found
-    if not shift and not node.on_added_lines and (found := locate(text, old.code, hint)):
+    if not shift and not finding.on_added_lines and (found := locate(text, old.code, hint)):
         return found
     return locate("\n".join(lines), edited, hint) if (edited := _nearest(old.code, lines, 0.7)) else None
 

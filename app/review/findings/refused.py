@@ -1,4 +1,4 @@
-"""A serious report that was refused, and that its reviewer did not make again, still goes before the lead."""
+"""A serious finding that was refused, and that its reviewer did not send again, still goes before the lead."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -9,14 +9,14 @@ from typing import Any
 
 from app.engine import run_logs
 from app.engine.entries import Entry, ToolCall
+from app.engine.run_logs import AgentRunLog
 from app.engine.tools import sent_in
-from app.review.findings import consensus
-from app.review.findings.report_form import MAX_BODY, MAX_TITLE
-from app.review.findings.reports import ADD_REVIEW_NODE
-from app.review.records import nodes, rounds
-from app.review.records.nodes import Place, Priority, ReviewNode
-from app.review.records.rounds import Round
-from app.review.records.seats import Seat
+from app.review.core import duplicates
+from app.review.core.forms import MAX_BODY, MAX_TITLE
+from app.review.findings.recording import ADD_REVIEW_NODE
+from app.review.storage import findings, rounds
+from app.review.storage.findings import Finding, Place, Priority
+from app.review.storage.rounds import Round
 from app.review.text.wording import to_space
 from app.source.secrets.masking import mask
 from app.store.database import Tx
@@ -24,23 +24,23 @@ from app.store.database import Tx
 FIELD = re.compile(r"""["']?(path|title|body|quote|priority)["']?\s*:\s*(?:"((?:[^"\\]|\\.)*)|'([^']*)|(\w+))""")
 
 
-async def keep(tx: Tx, round: Round, seat: Seat) -> None:
-    """Under the space's lock, as the seat earns its receipts."""
-    for turn, sent, priority in _dropped(await run_logs.transcript(tx, seat.run_id)):
-        node = ReviewNode(
+async def keep(tx: Tx, round: Round, log: AgentRunLog) -> None:
+    """Call it with the space locked, as the agent's task ends."""
+    for turn, sent, priority in _dropped(await run_logs.transcript(tx, log.id)):
+        finding = Finding(
             space_id=round.space_id,
             round_id=round.id,
-            title=" ".join(mask(sent.get("title", "")).split())[:MAX_TITLE] or to_space("untitled_report"),
+            title=" ".join(mask(sent.get("title", "")).split())[:MAX_TITLE] or to_space("untitled"),
             body=mask(sent.get("body", ""))[:MAX_BODY],
             priority=priority,
             confidence=0.5,
             place=Place(path=mask(sent.get("path", ""))[:500], sha=round.head_sha, start=0, end=0),
             quote=mask(sent.get("quote", ""))[:MAX_BODY],
-            agents=[seat.duty.agent],
-            run_id=seat.run_id,
+            agents=[log.agent],
+            run_id=log.id,
             turn=turn,
         )
-        await nodes.insert(tx, node, await rounds.fingerprint(tx, round.space_id))
+        await findings.insert(tx, finding, await rounds.fingerprint(tx, round.space_id))
 
 
 def _dropped(transcript: Sequence[Entry]) -> Iterator[tuple[int, dict[str, str], Priority]]:
@@ -63,12 +63,12 @@ def _repeats(other: dict[str, str], sent: dict[str, str]) -> bool:
         return False
     same_file = "path" not in sent or basename(sent["path"]) == basename(other.get("path", ""))
     same_quote = "quote" in sent and sent["quote"] == other.get("quote")
-    same_title = "title" not in sent or consensus.same_title(sent["title"], other.get("title", ""))
+    same_title = "title" not in sent or duplicates.same_title(sent["title"], other.get("title", ""))
     return same_title and (same_file or same_quote)
 
 
 def _priority(sent: dict[str, str]) -> Priority:
-    """A report whose priority cannot be made out may have been serious."""
+    """A finding whose priority cannot be made out may have been serious."""
     with suppress(ValueError):
         return Priority(sent.get("priority", ""))
     return Priority.P1

@@ -5,7 +5,7 @@ import re
 import textwrap
 from typing import Literal
 
-from app.review.records.nodes import Place
+from app.review.storage.findings import Place
 from app.review.text.safe_text import plain
 from app.review.text.wording import phrase
 from app.source.diff.change import Change

@@ -10,25 +10,23 @@ from pydantic import BaseModel
 
 from app.engine.task import AgentTask
 from app.engine.tools import Call, Tool, ToolError
-from app.review.account import transitions
-from app.review.findings.report_form import Report, Script
-from app.review.findings.rulings import Decision, number_of
+from app.review.core.forms import Decision, NewFinding, Script
 from app.review.proofs import dependencies, heads
 from app.review.proofs.prover import Prover, SetUpEnvironment
 from app.review.proofs.wording import to_proofs
-from app.review.records import nodes, spaces
-from app.review.records.nodes import ReviewNode, Side
-from app.review.records.proof import Proof
-from app.review.records.rounds import Round
+from app.review.storage import findings
+from app.review.storage.findings import Finding, Side
+from app.review.storage.proof import Proof
+from app.review.storage.rounds import Round
 from app.source.git.programs import SourceError
 from app.source.secrets.masking import mask
 from app.store.queue.jobs import enqueue, first_time
 
-MAX_RUNS = 8  # for each seat
-TIME_SHARE = 0.4  # of a seat's time, so that a slow set-up or script cannot cost the review
+MAX_RUNS = 8  # for each task
+TIME_SHARE = 0.4  # of a task's time, so that a slow set-up or script cannot cost the review
 
 
-class ReportWithProof(Report):
+class NewFindingWithProof(NewFinding):
     proof: Script | None = None
 
 
@@ -42,16 +40,16 @@ class Attempt(BaseModel):
     node: str | None = None
 
 
-async def for_seat(prover: Prover, task: AgentTask, round: Round, docket: Sequence[int]) -> AgentTask:
-    """The lead's seat waits here for the proofs on its docket."""
+async def for_task(prover: Prover, task: AgentTask, round: Round, to_verify: Sequence[int]) -> AgentTask:
+    """The lead's task waits here for the proofs on its to_verify."""
     if not await _may_run(prover):
         return task
     async with prover.tx() as tx:
         if await first_time(tx, "environment", str(round.id)):
             await enqueue(tx, SetUpEnvironment(workspace_id=round.workspace_id, round_id=round.id))
-    if proved := await prover.prove_docket(round, docket):
-        task = replace(task, assignment=f"{task.assignment}\n\n{to_proofs('docket', nodes=proved)}")
-    return Equipment(prover, task.budget.seconds * TIME_SHARE, docket).given_to(task)
+    if proved := await prover.prove_all(round, to_verify):
+        task = replace(task, assignment=f"{task.assignment}\n\n{to_proofs('to_verify', findings=proved)}")
+    return Equipment(prover, task.budget.seconds * TIME_SHARE).given_to(task)
 
 
 async def for_question(prover: Prover, task: AgentTask, to_prove: int | None) -> AgentTask:
@@ -59,22 +57,23 @@ async def for_question(prover: Prover, task: AgentTask, to_prove: int | None) ->
         return task
     equipment = Equipment(prover, task.budget.seconds * TIME_SHARE, to_prove=to_prove)
     if to_prove:
-        await prover.prove(await equipment.node(to_prove), equipment.seconds_left)
-        wanted = to_proofs("wanted", node=await equipment.node(to_prove))
+        await prover.prove(await equipment.finding(to_prove), equipment.seconds_left)
+        wanted = to_proofs("wanted", finding=await equipment.finding(to_prove))
         task = replace(task, assignment=f"{task.assignment}\n\n{wanted}")
     return equipment.given_to(task)
 
 
 async def _may_run(prover: Prover) -> bool:
+    if heads.are_off(prover.reviews.store.settings, prover.space):
+        return False
     async with prover.tx() as tx:
-        return await heads.may_run(tx, prover.reviews.store.settings, prover.space, prover.ground.head)
+        return await heads.may_run(tx, prover.reviews.store.settings, prover.space, prover.rules.head)
 
 
 @dataclass
 class Equipment:
     prover: Prover
     seconds_left: float
-    docket: Sequence[int] = ()
     to_prove: int | None = None  # the finding of which a maintainer has asked for a proof
     calls: set[Call] = field(default_factory=set)
 
@@ -82,9 +81,9 @@ class Equipment:
         run = Tool("run", to_proofs("run", most=MAX_RUNS), Attempt, self._run)
         return replace(task, tools=[*map(self._extended, task.tools), run], allowed=task.allowed | {run.name})
 
-    async def node(self, number: int) -> ReviewNode:
+    async def finding(self, number: int) -> Finding:
         async with self.prover.tx() as tx:
-            return await nodes.get(tx, self.prover.space.id, number)
+            return await findings.get(tx, self.prover.space.id, number)
 
     def _extended(self, tool: Tool[Any]) -> Tool[Any]:
         async def read(given: BaseModel, call: Call) -> str:
@@ -93,16 +92,10 @@ class Equipment:
                 return await self._in_time(dependencies.look(self.prover, tool.name, arguments))
             return await tool.run(given, call)
 
-        async def rule(decision: DecisionOnProof, call: Call) -> str:
-            if not await self._is_overruled(decision):
-                return await tool.run(decision, call)
-            reason = to_proofs("still_fails")
-            return f"{reason} {await tool.run(Decision(node=decision.node, ruling='confirm', reason=reason), call)}"
-
-        if tool.arguments is Report:
-            return replace(tool, description=f"{tool.description} {to_proofs('proof')}", arguments=ReportWithProof)
+        if tool.arguments is NewFinding:
+            return replace(tool, description=f"{tool.description} {to_proofs('proof')}", arguments=NewFindingWithProof)
         if tool.arguments is Decision:
-            return replace(tool, arguments=DecisionOnProof, run=rule)
+            return replace(tool, arguments=DecisionOnProof)
         return replace(tool, run=read) if tool.name in dependencies.COMMANDS else tool
 
     async def _run(self, attempt: Attempt, call: Call) -> str:
@@ -115,26 +108,11 @@ class Equipment:
         script = mask(attempt.script)
         if not (self.to_prove and attempt.node):
             return to_proofs("ran", run=await self.prover.try_out(script, attempt.side or "head"))
-        node = await self.node(self.to_prove)
-        proof = await self.prover.tried(node, Proof(script=script), self.seconds_left)
-        if proof.reproduced or not (node.proof and node.proof.has_reproduced):
-            await self.prover.store(node, proof)
+        finding = await self.finding(self.to_prove)
+        proof = await self.prover.tried(finding, Proof(script=script), self.seconds_left)
+        if proof.reproduced or not (finding.proof and finding.proof.has_reproduced):
+            await self.prover.store(finding, proof)
         return to_proofs("tried", proof=proof)
-
-    async def _is_overruled(self, decision: DecisionOnProof) -> bool:
-        """While a proof that people have seen still fails, it takes a person to close its finding."""
-        space = self.prover.space
-        async with self.prover.tx() as tx:
-            await spaces.locked(tx, space.id)
-            node = next((n for n in await nodes.of(tx, space.id) if n.number == number_of(decision.node)), None)
-            if node is None or node.proof is None:
-                return False
-            unseen = node.posted_in is None and node.number in self.docket
-            if decision.unrelated_proof and (unseen or node.number == self.to_prove):
-                await nodes.save(tx, transitions.set_proof_aside(node))
-                return False
-        closes = decision.ruling == "fixed" or (decision.ruling != "confirm" and node.status == "open")
-        return closes and node.proof.still_fails(self.prover.ground.head)
 
     async def _in_time(self, work: Awaitable[str]) -> str:
         began = time.monotonic()

@@ -1,19 +1,22 @@
 """Whether a head's code may be run, and how the set-up of its environment went."""
 
-from app.review.records.spaces import Space
+from app.review.storage.spaces import Space
 from app.review.workspace.workspaces import LOCAL
 from app.source.sandbox.proving.set_up import Outcome
 from app.store.database import Tx
 from app.store.settings import Instance
 
 
-async def may_run(tx: Tx, settings: Instance, space: Space, head: str) -> bool:
+def are_off(settings: Instance, space: Space) -> bool:
     """`quorum review` has no operator, and goes by `--prove` alone."""
-    if space.workspace_id != LOCAL:
-        if settings.proofs == "off":
-            return False
-        if settings.proofs == "all" or not space.outside:
-            return True
+    return settings.proofs == "off" and space.workspace_id != LOCAL
+
+
+async def may_run(tx: Tx, settings: Instance, space: Space, head: str) -> bool:
+    if are_off(settings, space):
+        return False
+    if space.workspace_id != LOCAL and (settings.proofs == "all" or not space.outside):
+        return True
     query = "SELECT allowed_by IS NOT NULL FROM proof_heads WHERE space_id = $1 AND head_sha = $2"
     return bool(await tx.fetchval(query, space.id, head))
 

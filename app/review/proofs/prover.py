@@ -7,17 +7,17 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Never
 
-from app.review.account import transitions
+from app.review.core import transitions
 from app.review.proofs import heads
 from app.review.proofs.wording import to_proofs
-from app.review.records import nodes, rounds, spaces
-from app.review.records.ground import Ground
-from app.review.records.nodes import ReviewNode, Side
-from app.review.records.proof import Proof
-from app.review.records.rounds import Round
-from app.review.records.spaces import Space
-from app.review.round.judging import judge
-from app.review.round.services import ReviewServices
+from app.review.reconcile import reconcile
+from app.review.services import ReviewServices
+from app.review.storage import findings, rounds, spaces
+from app.review.storage.findings import Finding, Side
+from app.review.storage.proof import Proof
+from app.review.storage.rounds import Round
+from app.review.storage.rules import Rules
+from app.review.storage.spaces import Space
 from app.source.git.objects import read_files
 from app.source.git.programs import SourceError
 from app.source.sandbox.bubblewrap import Sandbox
@@ -48,39 +48,39 @@ class SetUpEnvironment(Job):
 class Prover:
     reviews: ReviewServices
     space: Space
-    ground: Ground
+    rules: Rules
 
     def tx(self) -> contextlib.AbstractAsyncContextManager[Tx]:
         return self.reviews.db.workspace(self.space.workspace_id)
 
     async def try_out(self, script: str, side: Side) -> Execution:
-        commit = self._commit(self.ground.head if side == "head" else self.ground.merge_base)
+        commit = self._commit(self.rules.head if side == "head" else self.rules.merge_base)
         async with self.runner() as runner, layout.packed(commit) as packed:
             return await runner.run(script, packed)
 
-    async def prove_docket(self, round: Round, docket: Sequence[int]) -> list[ReviewNode]:
+    async def prove_all(self, round: Round, to_verify: Sequence[int]) -> list[Finding]:
         """Gives those of the findings that have a proof. Raises Obsolete as soon as the round has ended."""
         spent = (datetime.now(UTC) - (round.started_at or round.created_at)).total_seconds()
         seconds = TIME_SHARE * self.reviews.store.settings.review_timeout_seconds - spent
-        gravest_first = sorted(await self._with_proofs(docket), key=lambda node: node.priority)
-        proving = asyncio.gather(*(self.prove(node, seconds) for node in gravest_first))
+        gravest_first = sorted(await self._with_proofs(to_verify), key=lambda finding: finding.priority)
+        proving = asyncio.gather(*(self.prove(finding, seconds) for finding in gravest_first))
         await first_of(self._until_ended(round), proving)
-        return await self._with_proofs(docket)
+        return await self._with_proofs(to_verify)
 
-    async def prove(self, node: ReviewNode, seconds: float) -> None:
+    async def prove(self, finding: Finding, seconds: float) -> None:
         """Runs the finding's proof, unless its result on these commits is stored."""
-        proof = node.proof
+        proof = finding.proof
         if proof is None or proof.unrelated:
             return
-        same_commits = (proof.head, proof.base) == (self.ground.head, self.ground.merge_base)
-        if not same_commits or node.suggestion not in (None, proof.suggestion):
-            await self.store(node, await self.tried(node, proof, seconds))
+        same_commits = (proof.head, proof.base) == (self.rules.head, self.rules.merge_base)
+        if not same_commits or finding.suggestion not in (None, proof.suggestion):
+            await self.store(finding, await self.tried(finding, proof, seconds))
 
-    async def tried(self, node: ReviewNode, proof: Proof, seconds: float) -> Proof:
-        base, head = self._commit(self.ground.merge_base), self._commit(self.ground.head)
+    async def tried(self, finding: Finding, proof: Proof, seconds: float) -> Proof:
+        base, head = self._commit(self.rules.merge_base), self._commit(self.rules.head)
         try:
             async with asyncio.timeout(seconds), self.runner() as runner, layout.both_packed(base, head) as packed:
-                trial = await runner.trial(proof.script, *packed, await _fixed_file(head, node))
+                trial = await runner.trial(proof.script, *packed, await _fixed_file(head, finding))
         except TimeoutError:
             return proof.model_copy(update={"not_run": to_proofs("out_of_time")})
         except SourceError as error:
@@ -91,15 +91,17 @@ class Prover:
             trial=trial,
             head=head.sha,
             base=base.sha,
-            suggestion=node.suggestion,
+            suggestion=finding.suggestion,
             other_dependencies=lock_state(packed[1].files, recipe.command) != recipe.state,
             has_reproduced=proof.has_reproduced or trial.reproduced,
         )
 
-    async def store(self, node: ReviewNode, proof: Proof) -> None:
+    async def store(self, finding: Finding, proof: Proof) -> None:
         async with self.tx() as tx:
-            if (await spaces.locked(tx, self.space.id)).head_sha == self.ground.head:
-                await nodes.save(tx, transitions.prove(await nodes.get(tx, node.space_id, node.number), proof))
+            if (await spaces.locked(tx, self.space.id)).head_sha == self.rules.head:
+                await findings.save(
+                    tx, transitions.prove(await findings.get(tx, finding.space_id, finding.number), proof)
+                )
 
     @contextlib.asynccontextmanager
     async def runner(self) -> AsyncIterator[ProofRunner]:
@@ -114,7 +116,7 @@ class Prover:
     async def environment(self) -> AsyncIterator[Environment]:
         """Only the base branch's command is run here, on the base branch's code."""
         environments, settings = self.reviews.environments, self.reviews.store.settings
-        base, command = self._commit(self.ground.tip), self.ground.settings.environment.setup
+        base, command = self._commit(self.rules.tip), self.rules.settings.environment.setup
         async with contextlib.AsyncExitStack() as stack:
             try:
                 await environments.check(settings)
@@ -132,12 +134,16 @@ class Prover:
     async def _note(self, outcome: Outcome) -> None:
         async with self.tx() as tx:
             space = await spaces.locked(tx, self.space.id)
-            if await heads.note_set_up(tx, space.id, self.ground.head, outcome):
-                await judge(tx, space)
+            if await heads.note_set_up(tx, space.id, self.rules.head, outcome):
+                await reconcile(tx, space)
 
-    async def _with_proofs(self, docket: Sequence[int]) -> list[ReviewNode]:
+    async def _with_proofs(self, to_verify: Sequence[int]) -> list[Finding]:
         async with self.tx() as tx:
-            return [node for node in await nodes.of(tx, self.space.id) if node.number in docket and node.proof]
+            return [
+                finding
+                for finding in await findings.of(tx, self.space.id)
+                if finding.number in to_verify and finding.proof
+            ]
 
     async def _until_ended(self, round: Round) -> Never:
         with self.reviews.db.watch(spaces.topic(self.space.id)) as changed:
@@ -153,23 +159,23 @@ class Prover:
 
 async def set_up(reviews: ReviewServices, job: SetUpEnvironment) -> None:
     async with reviews.db.workspace(job.workspace_id) as tx:
-        if not (round := await rounds.find(tx, job.round_id)) or not (ground := await rounds.ground(tx, round.id)):
+        if not (round := await rounds.find(tx, job.round_id)) or not (rules := await rounds.rules(tx, round.id)):
             return
         space = await spaces.get(tx, round.space_id)
-    await reviews.host.fetch(space, [ground.tip])
+    await reviews.host.fetch(space, [rules.tip])
     with contextlib.suppress(SourceError):  # it is on the check
-        async with Prover(reviews, space, ground).environment():
+        async with Prover(reviews, space, rules).environment():
             pass
 
 
-async def _fixed_file(head: Snapshot, node: ReviewNode) -> FixedFile | None:
+async def _fixed_file(head: Snapshot, finding: Finding) -> FixedFile | None:
     """The file as it would be after a click on the suggestion."""
-    place = node.place
-    if node.suggestion is None or place.sha != head.sha:
+    place = finding.place
+    if finding.suggestion is None or place.sha != head.sha:
         return None
     if (data := (await read_files(head.git_dir, head.sha, [place.path])).get(place.path)) is None:
         return None
     lines = data.split(b"\n")
     ending = b"\r" if lines[place.start - 1].endswith(b"\r") else b""
-    lines[place.start - 1 : place.end] = [line + ending for line in node.suggestion.encode().splitlines()]
+    lines[place.start - 1 : place.end] = [line + ending for line in finding.suggestion.encode().splitlines()]
     return FixedFile(place.path, b"\n".join(lines))

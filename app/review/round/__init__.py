@@ -1,1 +1,1 @@
-"""How a round begins, what it is given to work on, and how it ends."""
+"""Starts and cancels rounds, and reads the rules that they run under."""

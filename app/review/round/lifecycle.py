@@ -1,21 +1,20 @@
-"""What news of a pull request makes due, and how rounds begin and are ended early. All under the space's lock."""
+"""Starts and cancels rounds as a pull request changes. Call all of these with the space locked."""
 
 from collections.abc import Sequence
 from typing import Any
 
-from app.engine import run_logs as agent_runs
 from app.pipelines import runs, templates
 from app.pipelines.graph import Trigger
-from app.pipelines.runs import RunEnded
 from app.pipelines.templates import Template
-from app.review.records import nodes, posts, rounds, seats, spaces
-from app.review.records.rounds import Request, Round, Status
-from app.review.records.spaces import ReviewSpaceAssociation, Space
-from app.review.records.verdict import Halt
-from app.review.round import judging, round_log
+from app.review import loading
+from app.review.reconcile import reconcile
+from app.review.storage import findings, posts, round_log, rounds, spaces, tasks
+from app.review.storage.rounds import Request, Round, Status
+from app.review.storage.spaces import ReviewSpaceAssociation, Space
+from app.review.storage.verdict import Halt
 from app.review.text.wording import to_space
 from app.store import tracing
-from app.store.database import Tx
+from app.store.database import Tx, notify
 from app.store.queue.jobs import Job, enqueue
 
 
@@ -29,27 +28,26 @@ async def notice(
 ) -> Space:
     """News may come in any order and any number of times. Quiet news starts no review of a new head."""
     before = await spaces.ensure(tx, pull)
-    space = await spaces.update(tx, before.id, pull, ticket)
+    space = await spaces.store_pull(tx, before.id, pull, ticket)
     base_moved = False
     if (space.head_sha, space.base_ref) != (before.head_sha, before.base_ref):
-        await spaces.set_merge_base(tx, space.id, None)
-        if space.announced is not None:
-            await spaces.set_event(tx, space.id, spaces.UPDATED)
+        space = await spaces.update(
+            tx, space.id, merge_base=None, event=None if space.announced is None else spaces.UPDATED
+        )
     elif merge_base and (pull.head_sha, pull.base_ref) == (space.head_sha, space.base_ref):
         base_moved = space.merge_base not in (None, merge_base)
-        await spaces.set_merge_base(tx, space.id, merge_base)
-    space = await spaces.get(tx, space.id)
+        space = await spaces.update(tx, space.id, merge_base=merge_base)
 
     last = await rounds.latest(tx, space.id)
     if last and last.open and (space.state != "open" or not last.is_at(space)):
-        await call_off(tx, space, last.id, to_space("superseded", space=space))
+        await cancel_round(tx, space, last.id, to_space("superseded", space=space))
     if (before.head_sha, before.state) != (space.head_sha, space.state):
         await posts.show_shared(tx, space, before.head_sha)
     described_anew = (before.title, before.body) != (space.title, space.body)
     if described_anew and space.state == "open" and last and last.verdict and last.is_at(space):
         # Both may say that the description leaves something out.
         await posts.show_check(tx, space, last)
-        await posts.show_summary(tx, space, await rounds.ground(tx, last.id))
+        await posts.show_summary(tx, space, await rounds.rules(tx, last.id))
     if space.state != "open":
         if before.state != space.state:
             await _close(tx, space)
@@ -58,7 +56,7 @@ async def notice(
         await _announce_other_diff(tx, space)
     elif space.draft:
         if space.announced not in (None, signature(space)):
-            await spaces.set_announced(tx, space.id, "")
+            await spaces.update(tx, space.id, announced="")
     else:
         await _announce_if_due(tx, before, space, last, quietly=quietly)
     return await spaces.get(tx, space.id)
@@ -74,9 +72,13 @@ async def announce(tx: Tx, space: Space, request: Request, *, any_event: bool = 
 
     With no template there is no round, and so no check, unless people would be misled by having none.
     """
-    await spaces.set_announced(tx, space.id, signature(space))
-    events = space.events if any_event else space.events[:1]
-    listening = templates.listening(await templates.every(tx), events, space.payload)
+    await spaces.update(tx, space.id, announced=signature(space))
+    stored = await templates.every(tx)
+    listening = (
+        templates.listening(stored, space.events, space.payload)
+        if any_event
+        else await loading.due_templates(tx, space, stored)
+    )
     if fired := await _switched_on(tx, space, listening):
         return await start(tx, space, fired, request)
     checked_before = any(round.head_sha == space.head_sha for round in await rounds.of(tx, space.id))
@@ -93,12 +95,14 @@ async def start(
     request: Request,
     inputs: dict[str, Any] | None = None,
 ) -> Round:
+    """Starts a pipeline run for each template, in the open round or a new one."""
     round = await open_round(tx, space, request)
     if space.paused_by and not round.request.by:
         await halt(tx, space, round.id, paused(space.paused_by))
     else:
         for template, trigger in fired:
             await runs.start(tx, template, trigger, (inputs or {}) | space.payload, round.id)
+        await reconcile(tx, space)
     return round
 
 
@@ -110,7 +114,10 @@ async def open_round(tx: Tx, space: Space, request: Request) -> Round:
     """A space has one open round at most, which further work joins."""
     if (round := await rounds.current(tx, space)) and round.open:
         tracing.note(round=round.id)
-        return await rounds.set_asker(tx, round.id, request.by) if request.by and not round.request.by else round
+        if request.by and not round.request.by:
+            await notify(tx, rounds.QUEUE_TOPIC)  # it goes ahead of those that nobody asked for
+            return await rounds.update(tx, round.id, request=round.request.model_copy(update={"by": request.by}))
+        return round
     round = await rounds.create(tx, space, request)
     tracing.note(round=round.id)
     round_log.began(space, round)
@@ -119,7 +126,7 @@ async def open_round(tx: Tx, space: Space, request: Request) -> Round:
     return round
 
 
-async def call_off(tx: Tx, space: Space, round_id: int, note: str, status: Status = "cancelled") -> None:
+async def cancel_round(tx: Tx, space: Space, round_id: int, note: str, status: Status = "cancelled") -> None:
     """Ends a round with no verdict."""
     if (round := await rounds.get(tx, round_id)).open:
         await rounds.end(tx, round.id, status, note=note)
@@ -130,17 +137,11 @@ async def call_off(tx: Tx, space: Space, round_id: int, note: str, status: Statu
 
 
 async def halt(tx: Tx, space: Space, round_id: int, why: Halt) -> None:
-    """Ends a round before its time. Its verdict is that of the account as it stands."""
+    """Ends a round early, with the verdict that the completed work gives."""
     round = await rounds.get(tx, round_id)
     await rounds.end(tx, round.id, "concluded", halt=why)
     await _stop_work(tx, round, why.cause)
-    await judging.judge(tx, space)
-
-
-async def stop_seats(tx: Tx, round_id: int, cause: str, step_prefix: str = "") -> None:
-    busy = [seat.run_id for seat in await seats.of(tx, round_id) if seat.busy and seat.step.startswith(step_prefix)]
-    await agent_runs.stop(tx, busy, cause)
-    await seats.leave(tx, busy)
+    await reconcile(tx, space)
 
 
 async def _switched_on(
@@ -165,7 +166,7 @@ async def _announce_if_due(tx: Tx, before: Space, space: Space, last: Round | No
     left_out = last is None or not last.is_at(space) or last.status == "skipped"
     filtered_anew = (before.labels, before.title) != (space.labels, space.title)
     if space.announced and filtered_anew and left_out:
-        await spaces.set_announced(tx, space.id, "")  # so that it stays due after quiet news
+        await spaces.update(tx, space.id, announced="")  # so that it stays due after quiet news
         space = await spaces.get(tx, space.id)
     if space.announced != signature(space):
         if not quietly:
@@ -179,16 +180,15 @@ async def _announce_if_due(tx: Tx, before: Space, space: Space, last: Round | No
 
 
 async def _stop_work(tx: Tx, round: Round, cause: str) -> None:
-    """After the round's row has been changed, since admission also locks that before the steps."""
-    await stop_seats(tx, round.id, cause)
+    """Call it after changing the round's row, since admission also locks that before the tasks."""
+    await tasks.stop(tx, round.id, cause)
     for run in await runs.on(tx, round.id):
-        await runs.cancel(tx, run.id)
-    await enqueue(tx, RunEnded(workspace_id=round.workspace_id, subject=round.id))  # its turn passes to another
+        await runs.cancel(tx, run)
 
 
 async def _close(tx: Tx, space: Space) -> None:
     if space.announced:
-        await spaces.set_announced(tx, space.id, "")
+        await spaces.update(tx, space.id, announced="")
     if space.state == "merged":
-        await nodes.record_outcomes(tx, space.id)
+        await findings.record_outcomes(tx, space.id)
     await enqueue(tx, SpaceClosed(workspace_id=space.workspace_id, space_id=space.id))

@@ -158,8 +158,8 @@ def _container(opener: Token, children: list[tuple[Token, str]]) -> str:
 
 def _stacked(blocks: list[tuple[Token, str]]) -> str:
     blocks = [(token, text) for token, text in blocks if text]
-    gaps = ["\n" if above.hidden and below.tag == "ul" else "\n\n" for (above, _), (below, _) in pairwise(blocks)]
-    return "".join(gap + text for gap, (_, text) in zip(["", *gaps], blocks, strict=False))
+    missing = ["\n" if above.hidden and below.tag == "ul" else "\n\n" for (above, _), (below, _) in pairwise(blocks)]
+    return "".join(work + text for work, (_, text) in zip(["", *missing], blocks, strict=False))
 
 
 def _indented(text: str, first: str, rest: str) -> str:

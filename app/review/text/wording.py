@@ -1,4 +1,4 @@
-"""The room's wording, which is kept as macros in its template files."""
+"""Renders this package's wording, which is kept as macros in template files."""
 
 from functools import cache, partial
 from typing import Any

@@ -7,15 +7,15 @@ from collections.abc import Sequence
 
 from asyncpg import Record
 
-from app.review.records.lessons import Lesson
-from app.review.views.directory import ACCOUNTS, PAGE_SIZE
+from app.review.storage.lessons import Lesson
+from app.review.views.directory import CHARGED, PAGE_SIZE
 from app.store.database import Tx
 
 MOST_LIVE = 200
 RUNS = f"""SELECT run.id, agent, parent_id, status, stop_reason, detail, output, model, calls, cost,
                   input_tokens, output_tokens, cache_read_tokens, started_at, ended_at,
-                  run.account, space_id, repository_id, number, title
-           FROM agent_run_logs run JOIN {ACCOUNTS} account ON account.id = run.account
+                  run.charged_to, space_id, repository_id, number, title
+           FROM agent_run_logs run JOIN {CHARGED} charged ON charged.id = run.charged_to
            JOIN review_space_associations USING (space_id)"""
 
 

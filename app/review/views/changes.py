@@ -8,8 +8,8 @@ from contextlib import suppress
 from pydantic import BaseModel, Field
 
 from app.engine.tools import BehaviourChange
-from app.review.records.inventory import ChangedFile, HunkLines, Inventory
-from app.review.records.seats import Submitted
+from app.review.storage.prepared_change import ChangedFile, HunkLines, PreparedChange
+from app.review.storage.tasks import Submitted
 from app.review.text.safe_text import plain
 from app.source import globs
 from app.source.symbols.outline import is_test
@@ -46,7 +46,7 @@ class Changes(BaseModel):
         return bool(self.entries or self.summaries or self.reading_order or self.mechanical)
 
 
-def select(submitted: Sequence[Submitted], now: Inventory) -> Changes:
+def select(submitted: Sequence[Submitted], now: PreparedChange) -> Changes:
     """One submission speaks for each hunk: the first that describes it, in the order given.
 
     An entry holds while the change has all the hunks that it is about.

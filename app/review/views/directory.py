@@ -8,15 +8,15 @@ from app.store.errors import Refused
 
 PAGE_SIZE = 30
 # Every run is charged to a round or to a question.
-ACCOUNTS = "(SELECT id, space_id FROM rounds UNION ALL SELECT id, space_id FROM questions)"
+CHARGED = "(SELECT id, space_id FROM rounds UNION ALL SELECT id, space_id FROM questions)"
 REPOSITORY_OF = {
     "repository_id": "SELECT id FROM repositories WHERE id = $1",
     "space_id": "SELECT repository_id FROM review_space_associations WHERE space_id = $1",
     "lesson_id": "SELECT repository_id FROM lessons WHERE id = $1",
     "write_id": "SELECT repository_id FROM outbox WHERE id = $1",
-    "pipeline_id": """SELECT repository_id FROM pipeline_runs run JOIN rounds ON rounds.id = subject
+    "pipeline_id": """SELECT repository_id FROM pipeline_runs run JOIN rounds ON rounds.id = round_id
                       JOIN review_space_associations USING (space_id) WHERE run.id = $1""",
-    "run_id": f"""SELECT repository_id FROM agent_run_logs run JOIN {ACCOUNTS} account ON account.id = run.account
+    "run_id": f"""SELECT repository_id FROM agent_run_logs run JOIN {CHARGED} charged ON charged.id = run.charged_to
                   JOIN review_space_associations USING (space_id) WHERE run.id = $1""",
 }
 

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta
 
 from app.engine.run_logs import Spend
-from app.review.panel.budgets import month_start
+from app.review.storage.budgets import month_start
 from app.review.views import directory
-from app.review.views.directory import ACCOUNTS
+from app.review.views.directory import CHARGED
 from app.store.database import Database, Tx
 
 DAY = "(created_at AT TIME ZONE 'UTC')::date"
@@ -17,7 +17,7 @@ IN_SCOPE = "($2::bigint[] IS NULL OR repository_id = ANY($2))"
 TOTALS = """sum(calls)::bigint, sum(input_tokens)::bigint, sum(output_tokens)::bigint, sum(cache_read_tokens)::bigint,
             coalesce(sum(cost), 0), sum(unpriced_tokens)::bigint"""
 SPENT = f"""SELECT current_workspace(), {DAY} AS day, coalesce(repository_id, 0), {TOTALS}
-            FROM (SELECT * FROM agent_run_logs WHERE {SINCE}) run LEFT JOIN {ACCOUNTS} owner ON owner.id = account
+            FROM (SELECT * FROM agent_run_logs WHERE {SINCE}) run LEFT JOIN {CHARGED} owner ON owner.id = charged_to
             LEFT JOIN review_space_associations USING (space_id) GROUP BY 2, 3"""
 NOTHING = Spend(0, 0, 0, 0, 0, 0)
 
@@ -41,7 +41,7 @@ async def of(tx: Tx, scope: Sequence[int] | None, days: int) -> Insights:
     found = await tx.fetch(
         f"""SELECT repository_id, agents, outcome, count(*),
                    count(*) FILTER (WHERE reactions ? '-1'), count(*) FILTER (WHERE resolved)
-            FROM (SELECT * FROM review_nodes WHERE {SINCE} AND outcome IS NOT NULL) node
+            FROM (SELECT * FROM review_nodes WHERE {SINCE} AND outcome IS NOT NULL) finding
             JOIN review_space_associations USING (space_id) WHERE {IN_SCOPE} GROUP BY 1, 2, 3""",
         since,
         scope,

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from asyncpg import Record
 
-from app.review.views.directory import ACCOUNTS, PAGE_SIZE
+from app.review.views.directory import CHARGED, PAGE_SIZE
 from app.store.database import Tx
 
 # The latest round speaks for a pull request only if it is at the present head and base.
@@ -12,7 +12,7 @@ STANDING = """(SELECT CASE WHEN (head_sha, base_ref) <> (pull.head_sha, pull.bas
                            WHEN status <> 'concluded' THEN status
                            WHEN override IS NOT NULL AND verdict <> 'ship' THEN 'overridden' ELSE verdict END
                FROM rounds WHERE space_id = pull.space_id ORDER BY id DESC LIMIT 1)"""
-ON_TRIAL = """(SELECT ground -> 'values' ->> 'gate' = 'never'
+ON_TRIAL = """(SELECT rules -> 'values' ->> 'gate' = 'never'
                FROM rounds WHERE space_id = pull.space_id ORDER BY id DESC LIMIT 1)"""
 
 
@@ -40,8 +40,8 @@ async def pull_requests(
                        AS deferred,
                    ARRAY(SELECT priority FROM review_nodes WHERE space_id = pull.space_id AND status = 'open'
                          ORDER BY priority) AS priorities,
-                   (SELECT sum(cost) FROM agent_run_logs WHERE account = ANY(ARRAY(
-                        SELECT id FROM {ACCOUNTS} account WHERE space_id = pull.space_id))) AS cost
+                   (SELECT sum(cost) FROM agent_run_logs WHERE charged_to = ANY(ARRAY(
+                        SELECT id FROM {CHARGED} charged WHERE space_id = pull.space_id))) AS cost
             FROM (SELECT * FROM review_space_associations pull
                   WHERE workspace_id = current_workspace() AND number > 0 AND {where}
                   ORDER BY updated_at DESC, space_id DESC OFFSET $1 LIMIT {PAGE_SIZE + 1}) pull
@@ -53,18 +53,18 @@ async def pull_requests(
 
 async def left_behind(tx: Tx, scope: Sequence[int], offset: int) -> list[Record]:
     """The findings that were open or deferred at a merge, and that nobody has dismissed since."""
-    query = f"""SELECT node.*, repository_id, pull.number AS pr_number, author
-                FROM review_nodes node JOIN review_space_associations pull USING (space_id)
-                WHERE node.workspace_id = current_workspace() AND repository_id = ANY($1)
+    query = f"""SELECT finding.*, repository_id, pull.number AS pr_number, author
+                FROM review_nodes finding JOIN review_space_associations pull USING (space_id)
+                WHERE finding.workspace_id = current_workspace() AND repository_id = ANY($1)
                   AND outcome IN ('ignored', 'deferred') AND status IN ('open', 'deferred')
-                ORDER BY priority, node.created_at DESC, node.number OFFSET $2 LIMIT {PAGE_SIZE + 1}"""
+                ORDER BY priority, finding.created_at DESC, finding.number OFFSET $2 LIMIT {PAGE_SIZE + 1}"""
     return await tx.fetch(query, scope, offset)
 
 
 async def cut_short(tx: Tx, scope: Sequence[int]) -> list[Record]:
-    """The latest rounds that are incomplete because an agent or a fetch failed, and that another try could finish.
+    """The latest rounds that another try could finish: an agent or a fetch failed, or the time ran out.
 
-    A head that only waits to be asked has had no agent fail.
+    A head that only waits to be asked has had no agent.
     """
     query = """SELECT round.id, repository_id FROM review_space_associations pull
                JOIN review_spaces space ON space.id = space_id,
@@ -72,8 +72,9 @@ async def cut_short(tx: Tx, scope: Sequence[int]) -> list[Record]:
                WHERE pull.workspace_id = current_workspace() AND repository_id = ANY($1) AND number > 0
                  AND state = 'open' AND paused_by IS NULL AND override IS NULL AND status = 'concluded'
                  AND (round.head_sha, round.base_ref) = (pull.head_sha, pull.base_ref)
-                 AND gaps @> '[{"cure": "review"}]'
-                 AND (halt IS NULL AND gaps @> '[{"kind": "not_laid_out"}]'
-                      OR EXISTS (SELECT FROM agent_run_logs WHERE account = round.id AND status = 'failed'))
+                 AND missing @> '[{"cure": "review"}]'
+                 AND (halt IS NULL AND missing @> '[{"kind": "not_laid_out"}]'
+                      OR EXISTS (SELECT FROM agent_run_logs WHERE charged_to = round.id AND status = 'failed')
+                      OR halt IS NOT NULL AND EXISTS (SELECT FROM agent_run_logs WHERE charged_to = round.id))
                ORDER BY round.id"""
     return await tx.fetch(query, scope)

@@ -3,7 +3,7 @@
 import logging
 from dataclasses import dataclass
 
-from app.review.panel import budgets
+from app.review.storage import budgets
 from app.review.views import directory, insights
 from app.review.workspace import settings
 from app.store import metrics

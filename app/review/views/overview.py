@@ -9,20 +9,20 @@ from urllib.parse import quote
 from app.engine import run_logs
 from app.engine.run_logs import Spend
 from app.pipelines.graph import Script
-from app.review.account import owed
-from app.review.account.routes import Route
+from app.review import loading
+from app.review.core import required
+from app.review.core.routes import Route
 from app.review.proofs import heads
-from app.review.records import nodes, rounds, seats, spaces
-from app.review.records.duties import Duty
-from app.review.records.ground import Ground
-from app.review.records.inventory import Inventory
-from app.review.records.nodes import Place, Priority, ReviewNode
-from app.review.records.posts import Placed
-from app.review.records.rounds import Round
-from app.review.records.seats import Seat
-from app.review.records.spaces import Space
-from app.review.records.verdict import PASSING, Conclusion, worst
-from app.review.round import grounding, judging
+from app.review.round import rules_loader
+from app.review.storage import findings, rounds, spaces, tasks
+from app.review.storage.assignments import Assignment
+from app.review.storage.findings import Finding, Place, Priority
+from app.review.storage.posts import Placed
+from app.review.storage.prepared_change import PreparedChange
+from app.review.storage.rounds import Round
+from app.review.storage.rules import Rules
+from app.review.storage.spaces import Space
+from app.review.storage.verdict import PASSING, Conclusion, worst
 from app.review.text import safe_text
 from app.review.text.wording import phrase
 from app.review.views import changes
@@ -45,8 +45,8 @@ class Links:
         plain = "?plain=1" if place.path.lower().endswith((".md", ".rst", ".csv")) else ""  # else shown with no lines
         return f"{self.repository}/blob/{place.sha}/{quote(place.path)}{plain}#{lines}"
 
-    def to_entry(self, entry: Entry, ground: Ground) -> str:
-        line, sha = entry.line or 1, ground.merge_base if entry.removed else ground.head
+    def to_entry(self, entry: Entry, rules: Rules) -> str:
+        line, sha = entry.line or 1, rules.merge_base if entry.removed else rules.head
         return self.to(Place(path=entry.path, start=line, end=line, sha=sha))
 
     @property
@@ -68,14 +68,14 @@ class ScriptOutcome:
 
 @dataclass(frozen=True)
 class Overview:
-    """A round's account as it was last drawn up, with what people want to know beside it."""
+    """A round's last verdict, with what people want to know beside it."""
 
     space: Space
     round: Round
-    ground: Ground | None
-    inventory: Inventory | None
-    nodes: list[ReviewNode]
-    seats: list[Seat]
+    rules: Rules | None
+    prepared: PreparedChange | None
+    findings: list[Finding]
+    agents: list[tuple[str, str]]  # the name and model of each that finished
     spend: Spend
     changes: Changes
     scripts: list[ScriptOutcome]
@@ -83,51 +83,57 @@ class Overview:
     others: dict[int, Conclusion | None]  # of the other open pull requests at this commit, by number
 
     @cached_property
-    def decisive(self) -> list[ReviewNode]:
+    def decisive(self) -> list[Finding]:
         """The findings that block or hold."""
         deciding = {"block": Priority.P0, "hold": Priority.P1}.get(self.round.verdict or "")
-        return [node for node in self.open if node.priority == deciding]
+        return [finding for finding in self.open if finding.priority == deciding]
 
     @property
-    def cleared(self) -> list[ReviewNode]:
+    def cleared(self) -> list[Finding]:
         """The serious findings that would count but for a person's word."""
-        serious = (node for node in self.nodes if node.settled_by_people and node.priority.serious)
-        return sorted(serious, key=lambda node: node.priority)
+        serious = (finding for finding in self.findings if finding.settled_by_people and finding.priority.serious)
+        return sorted(serious, key=lambda finding: finding.priority)
 
     @property
-    def specialists(self) -> list[Duty]:
-        panel = owed.panel(self.ground, self.inventory) if self.ground and self.inventory else []
-        return [duty for duty in (*panel, *self.round.duties) if duty.reason]
+    def specialists(self) -> list[Assignment]:
+        panel = required.panel(self.rules, self.prepared) if self.rules and self.prepared else []
+        return [assignment for assignment in (*panel, *self.round.assignments) if assignment.reason]
 
     @property
     def idle_level(self) -> str | None:
         """One that was asked for in vain."""
-        if not (self.ground and self.inventory and (asked := self.ground.asked_level)):
+        if not (self.rules and self.prepared and (asked := self.rules.asked_level)):
             return None
-        configured = (self.ground.levels(file.path)[0] for file in self.inventory.files)
+        configured = (self.rules.levels(file.path)[0] for file in self.prepared.files)
         return asked if levels.falls_short(asked, configured) else None
 
     @property
-    def empty_scopes(self) -> list[Duty]:
-        paths = [file.path for file in self.inventory.files] if self.inventory else []
-        return [duty for duty in self.round.duties if duty.scope and paths and not any(map(duty.covers, paths))]
+    def empty_scopes(self) -> list[Assignment]:
+        paths = [file.path for file in self.prepared.files] if self.prepared else []
+        return [
+            assignment
+            for assignment in self.round.assignments
+            if assignment.scope and paths and not any(map(assignment.covers, paths))
+        ]
 
     @cached_property
-    def open(self) -> list[ReviewNode]:
-        return sorted((node for node in self.nodes if node.status == "open"), key=lambda node: node.priority)
+    def open(self) -> list[Finding]:
+        return sorted(
+            (finding for finding in self.findings if finding.status == "open"), key=lambda finding: finding.priority
+        )
 
     @property
-    def minor(self) -> list[ReviewNode]:
-        return [node for node in self.open if self.ground and self.ground.is_minor(node)]
+    def minor(self) -> list[Finding]:
+        return [finding for finding in self.open if self.rules and self.rules.is_minor(finding)]
 
     @property
-    def new(self) -> list[ReviewNode]:
-        return [node for node in self.open if node.posted_in in (None, self.round.id)]
+    def new(self) -> list[Finding]:
+        return [finding for finding in self.open if finding.posted_in in (None, self.round.id)]
 
     @property
-    def fixed(self) -> list[ReviewNode]:
-        seen = (node for node in self.nodes if node.status == "fixed" and node.posted_in)
-        return [node for node in seen if node.ruling and node.ruling.sha == self.round.head_sha]
+    def fixed(self) -> list[Finding]:
+        seen = (finding for finding in self.findings if finding.status == "fixed" and finding.posted_in)
+        return [finding for finding in seen if finding.ruling and finding.ruling.sha == self.round.head_sha]
 
     @property
     def headline(self) -> str:
@@ -144,18 +150,18 @@ class Overview:
 
     def facts(self) -> dict[str, Any]:
         """For programs."""
-        inventory = self.inventory
+        prepared = self.prepared
         return {
             "verdict": self.round.verdict,
             "conclusion": self.round.conclusion,
             "reason": self.headline,
             "head_sha": self.round.head_sha,
             "changes": self.changes.model_dump(),
-            "findings": [node.facts() for node in self.open],
-            "fixed": [node.id for node in self.fixed],
-            "missing": [gap.model_dump() for gap in self.round.gaps],
-            "exempt": {file.path: file.exempt for file in inventory.files if file.exempt} if inventory else {},
-            "static_checks": [asdict(alert) for alert in inventory.alerts] if inventory else [],
+            "findings": [finding.facts() for finding in self.open],
+            "fixed": [finding.id for finding in self.fixed],
+            "missing": [work.model_dump() for work in self.round.missing],
+            "exempt": {file.path: file.exempt for file in prepared.files if file.exempt} if prepared else {},
+            "static_checks": [asdict(alert) for alert in prepared.alerts] if prepared else [],
             "spend": asdict(self.spend),
         }
 
@@ -167,27 +173,30 @@ async def load(tx: Tx, round_id: int) -> Overview:
     for other in [] if space.is_local else await spaces.open_at(tx, space.repository_id, round.head_sha):
         if other.id != space.id and (theirs := await rounds.current(tx, other)):
             others[other.number] = theirs.conclusion
-    laid_out = await judging.laid_out(tx, space, round) or round
-    inventory = await rounds.inventory(tx, laid_out.id)
+    preparing = await loading.preparing_round(tx, space, round) or round
+    prepared = await rounds.prepared(tx, preparing.id)
     return Overview(
         space=space,
         round=round,
-        ground=await rounds.ground(tx, laid_out.id),
-        inventory=inventory,
-        nodes=await nodes.of(tx, space.id),
-        seats=await seats.of(tx, round_id),
-        spend=await run_logs.spend(tx, accounts=[round_id]),
-        changes=await changes_in(tx, space, round_id, inventory),
-        scripts=_scripts(await judging.routes_at(tx, space)) if round.verdict and round.is_at(space) else [],
+        rules=await rounds.rules(tx, preparing.id),
+        prepared=prepared,
+        findings=await findings.of(tx, space.id),
+        agents=await tasks.finished_agents(tx, round_id),
+        spend=await run_logs.spend(tx, charged_to=[round_id]),
+        changes=await changes_in(tx, space, round_id, prepared),
+        scripts=_scripts(await loading.routes_at(tx, space)) if round.verdict and round.is_at(space) else [],
         set_up_trouble=await heads.trouble(tx, space.id, round.head_sha),
         others=others,
     )
 
 
-async def changes_in(tx: Tx, space: Space, round_id: int, inventory: Inventory | None) -> Changes:
-    if inventory is None:
+async def changes_in(tx: Tx, space: Space, round_id: int, prepared: PreparedChange | None) -> Changes:
+    if prepared is None:
         return Changes()
-    return changes.select(await seats.submitted(tx, space.id, round_id, grounding.description(space)), inventory)
+    description = rules_loader.description(space)
+    # A reviewer that saw only the start of it cannot say what it leaves out.
+    whole = description if len(description) <= rules_loader.DESCRIPTION_CHARACTERS else None
+    return changes.select(await tasks.submitted(tx, space.id, round_id, whole), prepared)
 
 
 def _scripts(routes: Sequence[Route]) -> list[ScriptOutcome]:
@@ -213,5 +222,7 @@ def changes_comment(overview: Overview, links: Links) -> str:
 
 
 def comment(placed: Placed, links: Links) -> str:
-    applies = placed.lines == (placed.node.place.start, placed.node.place.end)
-    return safe_text.cut(phrase("comments.j2", "comment", node=placed.node, links=links, applies=applies), MAX_BYTES)
+    applies = placed.lines == (placed.finding.place.start, placed.finding.place.end)
+    return safe_text.cut(
+        phrase("comments.j2", "comment", finding=placed.finding, links=links, applies=applies), MAX_BYTES
+    )

@@ -9,12 +9,12 @@ from app.store.database import Tx
 
 
 def _agents(run_id: str, space_id: str) -> str:
-    """A step's key starts with its run and its node. A retried run has seats in several rounds."""
+    """A step's key starts with its run and its node. A retried run has tasks in several rounds."""
     return f"""WITH RECURSIVE worked AS (
-                   SELECT run_id AS id, run_id AS seat, split_part(step, '/', 2) AS node FROM seats
+                   SELECT run_id AS id, run_id AS task, split_part(step, '/', 2) AS node FROM tasks
                    WHERE round_id IN (SELECT id FROM rounds WHERE space_id = {space_id})
-                     AND starts_with(step, {run_id} || '/')
-                   UNION ALL SELECT sub.id, seat, node FROM agent_run_logs sub JOIN worked ON parent_id = worked.id)"""
+                     AND run_id IS NOT NULL AND starts_with(step, {run_id} || '/')
+                   UNION ALL SELECT sub.id, task, node FROM agent_run_logs sub JOIN worked ON parent_id = worked.id)"""
 
 
 async def runs(tx: Tx, scope: Sequence[int], template: str, offset: int) -> list[Record]:
@@ -23,17 +23,17 @@ async def runs(tx: Tx, scope: Sequence[int], template: str, offset: int) -> list
                                 SELECT sum(cost) FROM worked JOIN agent_run_logs USING (id)) AS cost
                 FROM (SELECT run.id, template, event, run.status, run.created_at, run.ended_at,
                              space_id, repository_id, number, title
-                      FROM pipeline_runs run JOIN rounds ON rounds.id = subject
+                      FROM pipeline_runs run JOIN rounds ON rounds.id = round_id
                       JOIN review_space_associations USING (space_id)
                       WHERE run.workspace_id = current_workspace() AND repository_id = ANY($1) AND $2 IN ('', template)
                       ORDER BY run.id DESC OFFSET $3 LIMIT {PAGE_SIZE + 1}) page ORDER BY id DESC"""
     return await tx.fetch(query, scope, template, offset)
 
 
-async def seats(tx: Tx, run_id: int, space_id: int) -> list[Record]:
+async def tasks(tx: Tx, run_id: int, space_id: int) -> list[Record]:
     """Each with its node, and with what it and its sub-agents cost."""
     query = f"""{_agents("$1::bigint", "$2")}
-                SELECT seat AS id, node, own.agent, own.status, sum(log.cost) AS cost
-                FROM worked JOIN agent_run_logs log USING (id) JOIN agent_run_logs own ON own.id = seat
+                SELECT task AS id, node, own.agent, own.status, sum(log.cost) AS cost
+                FROM worked JOIN agent_run_logs log USING (id) JOIN agent_run_logs own ON own.id = task
                 GROUP BY 1, 2, 3, 4 ORDER BY 1"""
     return await tx.fetch(query, run_id, space_id)

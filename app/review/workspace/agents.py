@@ -38,6 +38,11 @@ class Agent(BaseModel):
     model: Annotated[str, AfterValidator(check_name)] | None = None
     version: int = 0  # as last read; 0 for a new agent
 
+    @property
+    def profile(self) -> str:
+        """All of it that goes into a prompt."""
+        return "\n".join([self.name, self.title, self.persona, *self.skills])
+
 
 def score(agent: Agent, role: str) -> int:
     role = role.strip().casefold()

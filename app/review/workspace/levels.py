@@ -31,7 +31,7 @@ def heeds_signals(*levels: str) -> bool:
 
 
 def falls_short(asked: str, configured: Iterable[str]) -> bool:
-    """It asks for less than is owed somewhere, and for more nowhere."""
+    """It asks for less than is required somewhere, and for more nowhere."""
     others = set(configured) - {asked}
     adds = (highest(asked, level) == asked or heeds_signals(asked, level) > heeds_signals(level) for level in others)
     return bool(others) and not any(adds)

@@ -13,7 +13,6 @@ from app.review.workspace.settings import FileSettings, ReviewerRequest, Workspa
 from app.source.diff.change import Change
 from app.source.formats.text import decoded
 from app.source.git.objects import SUBMODULE, SYMLINK, entries, read_files
-from app.source.git.programs import decode_path, git
 from app.source.secrets.masking import masked_values
 from app.source.snapshot import Snapshot
 from app.store import yaml_text
@@ -45,13 +44,17 @@ class RepositoryFile(BaseModel):
 
 
 def is_edited(change: Change) -> bool:
-    """Under its own name, or one that was meant to be it."""
-    return any(_MEANT.fullmatch(path) for path in change.by_path)
+    return any(map(is_meant, change.by_path))
+
+
+def is_meant(path: str) -> bool:
+    """Whether this is the file's own name, or one that was meant to be it."""
+    return _MEANT.fullmatch(path) is not None
 
 
 async def read(snapshot: Snapshot) -> RepositoryFile:
     """A file with nearly the right name is used. One that cannot be used is a fault, so that none is passed over."""
-    files = await entries(snapshot.git_dir, snapshot.sha, await _names(snapshot))
+    files = {path: entry for path, entry in (await entries(snapshot.git_dir, snapshot.sha)).items() if is_meant(path)}
     usable = sorted(path for path in files if _USABLE.fullmatch(path))
     if not files:
         return RepositoryFile()
@@ -68,11 +71,6 @@ async def read(snapshot: Snapshot) -> RepositoryFile:
     file = await asyncio.to_thread(parse, decoded(contents[path]))
     # Masked only now, since a mark in place of a credential can break the YAML.
     return RepositoryFile.model_validate(masked_values(file.model_dump()))
-
-
-async def _names(snapshot: Snapshot) -> list[str]:
-    listing = await git(snapshot.git_dir, "ls-tree", "-z", "--name-only", snapshot.sha, "--", ".", ".github/")
-    return [path for path in decode_path(listing).split("\0") if _MEANT.fullmatch(path)]
 
 
 def _refused(cause: str, line: int = 1) -> RepositoryFile:

@@ -114,7 +114,9 @@ class Limits(Declared):
     """Only on the workspace's settings page."""
 
     review_concurrency: Concurrency = Field(
-        3, title="Reviewers at once", description="How many reviewers read one dossier at the same time, 1 to 8."
+        3,
+        title="Reviewers at once",
+        description="How many reviewers read one part of a change at once, 1 to 8.",
     )
     round_budget: float = Field(15, gt=0, title="Budget for a round", description="US dollars. Also bounds one answer.")
     month_budget: float | None = Field(

@@ -39,15 +39,6 @@ class Change:
         """Renamed files are here under both names."""
         return {file.old_path: file for file in self.files if file.old_path} | {f.path: f for f in self.files}
 
-    def commentable(self, path: str, side: str, start: int, end: int) -> tuple[int, int] | None:
-        """The largest part of a range of lines that lies within one hunk of GitHub's diff."""
-        overlaps = []
-        for at_base, at_head in self.by_path[path].regions if path in self.by_path else []:
-            lines = at_head if side == "head" else at_base
-            if lines and (first := max(start, lines[0])) <= (last := min(end, lines[-1])):
-                overlaps.append((first, last))
-        return max(overlaps, key=lambda overlap: overlap[1] - overlap[0], default=None)
-
 
 async def load_change(
     git_dir: Path, base: str, head: str, rules_from: str | None = None, ignore: Sequence[str] = ()

@@ -31,6 +31,12 @@ class FileChange:
     form: Form = "lines"  # what its hunks show
     regions: list[Region] = field(default_factory=list)  # where GitHub takes a comment
 
+    @property
+    def comment_ranges(self) -> dict[str, list[tuple[int, int]]]:
+        """By side, the first and last line of each region."""
+        sides = {"base": [base for base, _ in self.regions], "head": [head for _, head in self.regions]}
+        return {side: [(lines[0], lines[-1]) for lines in ranges if lines] for side, ranges in sides.items()}
+
 
 @dataclass
 class Candidate:

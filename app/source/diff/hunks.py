@@ -45,6 +45,10 @@ class Hunk:
     span: range = field(default=range(0), repr=False, compare=False)  # which of those rows are this hunk's
     heading: str = field(default="", repr=False, compare=False)  # the definition that git found above them
 
+    @property
+    def size(self) -> int:
+        return len(self.text)
+
 
 def note_hunk(path: str, note: str, identity: str = "") -> Hunk:
     """Stands for a change that has no lines, such as a rename."""

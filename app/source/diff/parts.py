@@ -6,11 +6,23 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 from pathlib import PurePosixPath
-
-from app.source.diff.hunks import Hunk
+from typing import Protocol, TypeVar
 
 _TEST_AFFIX = re.compile(r"^test_|[_.](?:test|spec)$|(?<=[a-z])(?:Tests?|Spec)$")
 _SLACK = 1.2  # how far a part may exceed an even share, so that it can end where a folder does
+
+
+class Sized(Protocol):
+    """A hunk, or a stored record of one."""
+
+    @property
+    def path(self) -> str: ...
+
+    @property
+    def size(self) -> int: ...
+
+
+Hunk = TypeVar("Hunk", bound=Sized)
 
 
 def split(hunks: Sequence[Hunk], max_chars: int) -> list[list[Hunk]]:
@@ -30,8 +42,8 @@ def split(hunks: Sequence[Hunk], max_chars: int) -> list[list[Hunk]]:
     return [[hunk for unit in units[a:b] for hunk in unit] for a, b in zip(starts, [*starts[1:], None], strict=True)]
 
 
-def size(hunks: Sequence[Hunk]) -> int:
-    return sum(len(hunk.text) for hunk in hunks)
+def size(hunks: Sequence[Sized]) -> int:
+    return sum(hunk.size for hunk in hunks)
 
 
 def _sort_keys(paths: set[str]) -> dict[str, tuple[tuple[str, ...], str]]:

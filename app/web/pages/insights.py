@@ -1,6 +1,6 @@
 """Insights, as charts."""
 
-from app.review.panel import budgets
+from app.review.storage import budgets
 from app.review.views import insights
 from app.review.workspace import settings
 from app.web.routes import Access, Page

@@ -7,7 +7,6 @@ from app.github.mirror import installation_records
 from app.review.actions import job_actions, review_actions
 from app.review.views import activity
 from app.store import audit, outbox
-from app.store.errors import Refused
 from app.store.queue import tables as queue_tables
 from app.web.routes import Access, Action, Page
 from app.web.visit import View, Visit
@@ -50,8 +49,7 @@ async def retry_write(visit: Visit) -> Response:
 async def discard_write(visit: Visit) -> Response:
     write_id = visit.number("write_id")
     async with visit.tx() as tx:
-        if not await outbox.discard(tx, write_id):
-            raise Refused("That write was not discarded, since it is being tried again or has been delivered.")
+        await review_actions.discard_write(tx, write_id)
         await audit.record(tx, visit.actor, "write.discard", repository_id=visit.repository.id, write=write_id)
     return visit.redirect(notice="deleted")
 

@@ -5,7 +5,7 @@ from starlette.responses import Response
 
 from app.pipelines import runs, templates
 from app.review.actions import pipeline_actions
-from app.review.records import spaces
+from app.review.storage import spaces
 from app.review.views import pipeline_listings
 from app.web.routes import Access, Action, Page
 from app.web.visit import View, Visit
@@ -22,12 +22,12 @@ async def one(visit: Visit) -> View:
         run = await runs.get(tx, visit.number("pipeline_id"))
         assert run
         space = await spaces.get(tx, run.payload["space_id"])
-        seats = await pipeline_listings.seats(tx, run.id, space.id)
+        tasks = await pipeline_listings.tasks(tx, run.id, space.id)
     order = sorted(run.graph.nodes, key=lambda node: (len(run.graph.upstream(node.id)), node.x))
     outputs = {name: to_json(step.output, indent=2).decode() for name, step in run.steps.items()}
     no_retry = pipeline_actions.why_no_retry(run, space)
     return View(
-        "pipelines/run.html", run=run, space=space, seats=seats, order=order, outputs=outputs, no_retry=no_retry
+        "pipelines/run.html", run=run, space=space, tasks=tasks, order=order, outputs=outputs, no_retry=no_retry
     )
 
 

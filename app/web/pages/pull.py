@@ -8,9 +8,9 @@ from starlette.exceptions import HTTPException
 from starlette.responses import Response
 
 from app.review.actions import review_actions
-from app.review.panel import questions
-from app.review.panel.questions import Asked
-from app.review.records import nodes, rounds, spaces
+from app.review.agents import questions
+from app.review.agents.questions import Asked
+from app.review.storage import findings, rounds, spaces
 from app.review.views import activity
 from app.review.views.overview import Links, changes_in
 from app.review.workspace import agents
@@ -35,10 +35,10 @@ async def review_tab(visit: Visit) -> View:
         chosen = visit.number("round", 0)
         if chosen and not (shown := next((each for each in case["rounds"] if each.ordinal == chosen), None)):
             raise HTTPException(404)
-        inventory = await rounds.inventory(tx, shown.id) if shown else None
-        ground = await rounds.ground(tx, shown.id) if shown and inventory else None
-        changes = await changes_in(tx, case["space"], shown.id, inventory) if shown else None
-    return View("pull/review.html", **case, round=shown, inventory=inventory, ground=ground, changes=changes)
+        prepared = await rounds.prepared(tx, shown.id) if shown else None
+        rules = await rounds.rules(tx, shown.id) if shown and prepared else None
+        changes = await changes_in(tx, case["space"], shown.id, prepared) if shown else None
+    return View("pull/review.html", **case, round=shown, prepared=prepared, rules=rules, changes=changes)
 
 
 async def space_tab(visit: Visit) -> View:
@@ -64,30 +64,30 @@ async def dispatch(visit: Visit) -> Response:
 
 
 async def ask(visit: Visit) -> Response:
-    asked = Asked(by=visit.actor, text=visit.text("text"), node=visit.number("about", 0) or None)
+    asked = Asked(by=visit.actor, text=visit.text("text"), finding=visit.number("about", 0) or None)
     async with visit.tx() as tx:
         await questions.ask(tx, visit.number("space_id"), asked)
     return visit.redirect(f"{visit.here}#latest")
 
 
 async def dismiss(visit: Visit) -> Response:
-    node = visit.number("node")
+    finding = visit.number("finding")
     async with visit.tx() as tx:
-        lesson = await review_actions.dismiss(tx, visit.number("space_id"), visit.actor, node, visit.text("reason"))
-    return visit.redirect(f"{visit.here}#F{node}", notice="taught" if lesson else "")
+        lesson = await review_actions.dismiss(tx, visit.number("space_id"), visit.actor, finding, visit.text("reason"))
+    return visit.redirect(f"{visit.here}#F{finding}", notice="taught" if lesson else "")
 
 
 async def defer(visit: Visit) -> Response:
-    node = visit.number("node")
+    finding = visit.number("finding")
     async with visit.tx() as tx:
-        await review_actions.defer(tx, visit.number("space_id"), visit.actor, node, visit.text("reason"))
-    return visit.redirect(f"{visit.here}#F{node}")
+        await review_actions.defer(tx, visit.number("space_id"), visit.actor, finding, visit.text("reason"))
+    return visit.redirect(f"{visit.here}#F{finding}")
 
 
 async def reopen(visit: Visit) -> Response:
     async with visit.tx() as tx:
-        await review_actions.reopen(tx, visit.number("space_id"), visit.actor, visit.number("node"))
-    return visit.redirect(f"{visit.here}#F{visit.number('node')}")
+        await review_actions.reopen(tx, visit.number("space_id"), visit.actor, visit.number("finding"))
+    return visit.redirect(f"{visit.here}#F{visit.number('finding')}")
 
 
 def _plain(act: Callable[[Tx, int, str], Awaitable[None]]) -> Handler:
@@ -108,7 +108,7 @@ async def _case(tx: Tx, visit: Visit) -> dict[str, Any]:
         "links": Links(visit.services.store.settings, space) if not space.is_local else None,
         "rounds": history,
         "current": history[0] if history and history[0].is_at(space) else None,
-        "nodes": await nodes.of(tx, space.id),
+        "findings": await findings.of(tx, space.id),
         "runs": await activity.runs_in(tx, space.id),
         "writes": await activity.undelivered(tx, [space.repository_id], space.id),
         "reader": visit.may("read", space.repository_id),  # else a guest, and transcripts hold lessons and instructions

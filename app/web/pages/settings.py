@@ -4,7 +4,7 @@ from starlette.exceptions import HTTPException
 from starlette.responses import Response
 
 from app.github.admin import credentials
-from app.review.records import lessons
+from app.review.storage import branch_rules, lessons
 from app.review.views import activity
 from app.review.workspace import agents
 from app.review.workspace.agents import Agent
@@ -23,6 +23,7 @@ async def general(visit: Visit) -> View:
 
 async def save_general(visit: Visit) -> Response:
     async with visit.tx() as tx:
+        await branch_rules.judge_again(tx)
         return await GENERAL.save(tx, visit)
 
 
@@ -40,6 +41,7 @@ async def repository(visit: Visit) -> View:
 
 async def save_repository(visit: Visit) -> Response:
     async with visit.tx() as tx:
+        await branch_rules.judge_again(tx, visit.repository.id)
         return await _sheet(visit).save(tx, visit)
 
 
@@ -70,12 +72,14 @@ async def save_agent(visit: Visit) -> Response:
         await credentials.test_agent_model(visit.services, edited.model)
     async with visit.tx() as tx:
         await agents.save(tx, edited, visit.actor)
+        await branch_rules.judge_again(tx)
     return visit.redirect(f"{visit.base}/settings/agents", "saved")
 
 
 async def remove_agent(visit: Visit) -> Response:
     async with visit.tx() as tx:
         await agents.remove(tx, visit.text("name"), visit.actor)
+        await branch_rules.judge_again(tx)
     return visit.redirect(notice="deleted")
 
 
@@ -93,6 +97,7 @@ async def remember(visit: Visit) -> Response:
 async def forget(visit: Visit) -> Response:
     async with visit.tx() as tx:
         await lessons.forget(tx, visit.repository.id, visit.number("lesson_id"), visit.actor)
+        await branch_rules.judge_again(tx, visit.repository.id)
     return visit.redirect(notice="deleted")
 
 

@@ -1,5 +1,6 @@
 """The GitHub as a whole: its clock, accounts, installations, tokens and webhooks, and the ways to make it fail."""
 
+import asyncio
 import hmac
 import itertools
 import json
@@ -76,6 +77,7 @@ class FakeGitHub:
         self.next_id = itertools.count(5_000_000_000).__next__  # GitHub's ids have outgrown 32 bits
         self.app = gateway.build(self)
 
+        self._sending = set()
         self._installs_itself = installed
         self.account("acme", "Organization").members.update(maintainer="admin", writer="member", reader="member")
         for login in ("maintainer", "writer", "reader", "stranger"):
@@ -221,33 +223,33 @@ class FakeGitHub:
         for pull in repo.pulls.values():
             if (pull.base, pull.state) == (branch, "open"):
                 pull.move(pull.head)
-        await repo.emit(
-            "push",
-            None,
-            "maintainer",
-            ref=f"refs/heads/{branch}",
-            before=before,
-            after=sha,
-            created=False,
-            deleted=False,
-            forced=True,
-            base_ref=None,
-            compare=f"{repo.html_url}/compare/{before[:12]}...{sha[:12]}",
-            commits=[],
-            head_commit=None,
-            pusher={"name": "maintainer"},
-        )
+        repo.announce_push(branch, before, forced=True)
+        await self.sent()
 
     async def emit(self, event, action, sender, **fields):
+        delivery = self._record(event, action, sender, fields)
+        await self.sent()
+        if delivery:
+            await self._send(delivery)
+
+    def emit_soon(self, event, action, sender, **fields):
+        """For callers that cannot wait. It is sent before any later webhook, and `sent` waits for it."""
+        if delivery := self._record(event, action, sender, fields):
+            self._sending.add(task := asyncio.create_task(self._send(delivery)))
+            task.add_done_callback(self._sending.discard)
+
+    async def sent(self):
+        await asyncio.gather(*self._sending)
+
+    def _record(self, event, action, sender, fields):
+        """Gives the delivery if it is to be sent now."""
         fields = ({"action": action} if action else {}) | fields
         payload = json.loads(json.dumps(fields | {"sender": shapes.user(self, sender)}))
         log_traffic(kind="webhook", event=event, payload=payload)
-        if self.webhook_url or self.hold:
-            self.deliveries.append(
-                delivery := Delivery(self.next_id(), str(uuid.uuid4()), event, payload, self.timestamp())
-            )
-            if not self.hold:
-                await self._send(delivery)
+        if not (self.webhook_url or self.hold):
+            return None
+        self.deliveries.append(Delivery(self.next_id(), str(uuid.uuid4()), event, payload, self.timestamp()))
+        return None if self.hold else self.deliveries[-1]
 
     async def redeliver(self, delivery):
         """Send a held delivery, or make a new attempt under the same GUID. Returns the receiver's status."""

@@ -56,6 +56,11 @@ class Objects:
             self._commits[sha] = {"tree": tree, "parents": parents.split(), "message": message.strip()}
         return self._commits[sha]
 
+    def texts(self, sha):
+        """Each file of a commit, by path. No object here is ever packed."""
+        blobs = {path: self.path / "objects" / blob[:2] / blob[2:] for path, (_, blob) in self._entries_of(sha).items()}
+        return {path: zlib.decompress(file.read_bytes()).partition(b"\0")[2].decode() for path, file in blobs.items()}
+
     def _entries_of(self, sha):
         if sha not in self._entries:
             rows = (row.split("\t", 1) for row in self.git("ls-tree", "-rz", sha).split("\0") if row)

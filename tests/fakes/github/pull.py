@@ -181,7 +181,9 @@ class Pull:
             self.merge_commit = group["head_sha"]
         else:
             self.merge_commit = self.repo.history.merge(self.repo.branches[self.base], self.head, self.merge_message)
+        before = self.repo.branches[self.base]
         self.repo.set_branch(self.base, self.merge_commit)
+        self.repo.announce_push(self.base, before)
         await self.close()
 
     async def reopen(self):

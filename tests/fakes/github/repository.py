@@ -81,7 +81,10 @@ class Repository:
 
     def advance(self, files, branch="main"):
         """Commit to a branch, which starts from main if it is new."""
-        return self.set_branch(branch, self.commit(self.branches.get(branch, self.main), files))
+        before = self.branches.get(branch)
+        sha = self.set_branch(branch, self.commit(before or self.main, files))
+        self.announce_push(branch, before)
+        return sha
 
     def resolve(self, ref):
         name = ref.removeprefix("refs/").removeprefix("heads/")
@@ -188,5 +191,29 @@ class Repository:
 
     async def emit(self, event, action, sender, **fields):
         if self.github.hears(self.installation, event):
-            where = {"repository": shapes.repository(self), "installation": shapes.ids("IN", self.installation_id)}
-            await self.github.emit(event, action, sender, **fields, **where)
+            await self.github.emit(event, action, sender, **fields, **self._where())
+
+    def announce_push(self, branch, before, forced=False):
+        """`before` is None for a new branch."""
+        if self.github.hears(self.installation, "push"):
+            old, new = before or "0" * 40, self.branches[branch]
+            self.github.emit_soon(
+                "push",
+                None,
+                "maintainer",
+                ref=f"refs/heads/{branch}",
+                before=old,
+                after=new,
+                created=before is None,
+                deleted=False,
+                forced=forced,
+                base_ref=None,
+                compare=f"{self.html_url}/compare/{old[:12]}...{new[:12]}",
+                commits=[],
+                head_commit=None,
+                pusher={"name": "maintainer"},
+                **self._where(),
+            )
+
+    def _where(self):
+        return {"repository": shapes.repository(self), "installation": shapes.ids("IN", self.installation_id)}

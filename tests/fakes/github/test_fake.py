@@ -180,7 +180,7 @@ async def test_each_act_sends_its_event(github, repo, pull):
     }
     for act in acts.values():
         await act
-    assert events(github) == ["pull_request.opened", "issue_comment.created", *acts]
+    assert events(github) == ["push.None", "pull_request.opened", "issue_comment.created", *acts]
 
 
 async def test_people_have_their_roles(github, api):

@@ -1,0 +1,1 @@
+"""What agents are given: their context, tools and prompts."""

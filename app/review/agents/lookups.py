@@ -1,0 +1,193 @@
+"""What an agent can look at: this repository's objects at this change's two commits, and its lessons."""
+
+import asyncio
+import re
+from collections import Counter, defaultdict
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import accumulate
+from typing import Any
+
+from pydantic import BaseModel
+
+from app.engine.prompt import fence
+from app.engine.tools import Call, Tool, ToolError
+from app.review.agents.lookup_arguments import Files, Lines, Query, Search, Symbol
+from app.review.findings import anchors
+from app.review.storage import lessons
+from app.review.storage.spaces import Space
+from app.review.text.wording import phrase
+from app.source import globs, searching
+from app.source.diff.change import Change, render
+from app.source.formats import notebooks
+from app.source.git.programs import SourceError
+from app.source.snapshot import Match, Snapshot
+from app.source.symbols import lookup as symbols
+from app.source.symbols.excerpts import WIDEST_LINE, clipped, numbered
+from app.source.symbols.outline import File, is_test
+from app.store.database import Database
+
+MAX_MATCHES, MAX_COUNTED = 60, 5000  # those past the first are only counted, by file
+MAX_PATHS, MAX_OTHER_FILES = 300, 60
+MAX_CHARACTERS = 58_000  # of one result
+ROOM = MAX_CHARACTERS - 6000  # for lines of code
+CONTEXT_LINES, MOST_UNASKED = 80, 8  # if the model names no context: shared among the matches, and on each side of one
+MATCH_WIDTH = 240
+
+_say = partial(phrase, "lookups.j2")
+
+
+@dataclass(frozen=True)
+class Lookups:
+    db: Database
+    space: Space
+    change: Change
+
+    def all(self, *, with_lessons: bool = True) -> list[Tool[Any]]:
+        tools = [
+            _tool(self.read_file, Lines),
+            _tool(self.list_files, Files),
+            _tool(self.search, Search),
+            _tool(self.find_symbol, Symbol),
+            _tool(self.view_diff, Files),
+        ]
+        return [*tools, _tool(self.recall, Query)] if with_lessons else tools
+
+    async def read_file(self, wanted: Lines, _: Call) -> str:
+        path, text = await anchors.read(self.change, wanted.path, wanted.side or "head")
+        lines, start = text.removesuffix("\n").split("\n"), max(wanted.start or 1, 1)
+        if start > len(lines):
+            raise ToolError(f"The file has {len(lines)} lines.")
+        end = min(wanted.end if wanted.end and wanted.end >= start else len(lines), len(lines))
+        filler = notebooks.FILLER if notebooks.is_notebook(path) else None
+        numbers = [number for number in range(start, end + 1) if lines[number - 1] != filler]
+        width = max(WIDEST_LINE, ROOM // (2 * len(numbers) or 1))  # a long line can be read by asking for it alone
+        fitting = _fitting(lines, numbers, width)
+        last = end if fitting == numbers else numbers[len(fitting)] - 1
+        text = numbered(lines, fitting, width)
+        return _say("lines", path=path, text=text, first=start, last=last, total=len(lines), wanted=end)
+
+    async def list_files(self, files: Files, _: Call) -> str:
+        paths = await self._head.paths()
+        found = await asyncio.to_thread(_matching, paths, files.glob)
+        if len(found) <= 1:
+            await self._head.check_reach(f"{_as_meant(files.glob, paths)}/")
+        if len(found) <= (MAX_PATHS if files.glob else 50):
+            return "\n".join(found) or "No file matches."
+        depth = files.glob.partition("*")[0].count("/") + 1
+        folders = Counter("".join(re.split(r"(?<=/)", path)[:depth]) for path in found)
+        listed = [f"{name} ({number} files)" if name.endswith("/") else name for name, number in folders.items()]
+        return f"{len(found)} files, by folder:\n" + "\n".join(listed[:MAX_PATHS])
+
+    async def search(self, search: Search, _: Call) -> str:
+        glob = search.glob and _as_meant(search.glob, await self._head.paths())
+        result = await searching.find(self._head, search.pattern, glob or None, MAX_COUNTED, search.regex)
+        unsearched = await self._head.unsearched(glob or None)
+        if not result.matches:
+            await self._head.check_reach(f"{glob}/")
+            return _say("not_found", result=result, unsearched=unsearched)
+        found = sorted(result.matches, key=lambda match: is_test(match.path))
+        share = min(CONTEXT_LINES // (2 * len(found)), MOST_UNASKED)
+        context = share if search.context is None else max(search.context, 0)
+        texts = await self._head.read_many({match.path for match in found[:MAX_MATCHES]} if context else [])
+        listing = await asyncio.to_thread(_listing, found, texts, context)
+        return _say("found", result=result, unsearched=unsearched, shown=listing)
+
+    async def find_symbol(self, symbol: Symbol, _: Call) -> str:
+        definitions, references = await symbols.look_up(self._head, symbol.name)
+        return _say("symbol", definitions=definitions, references=_listing(references, {}, 0))
+
+    async def view_diff(self, files: Files, _: Call) -> str:
+        chosen = [self.change.by_path[path] for path in _matching([f.path for f in self.change.files], files.glob)]
+        notes = [f"## {file.path} (not shown: {file.exempt or file.unreadable})" for file in chosen if not file.hunks]
+        diff = await asyncio.to_thread(render, self.change, [hunk for file in chosen for hunk in file.hunks])
+        return "\n".join([diff, *notes]).strip() or "No changed file matches."
+
+    async def recall(self, query: Query, _: Call) -> str:
+        async with self.db.workspace(self.space.workspace_id) as tx:
+            taught = await lessons.of(tx, self.space.repository_id)
+        words = set(re.findall(r"\w+", query.query.casefold()))
+        texts = [f"L{each.id} {' '.join(each.paths)} {each.about}: {each.text}" for each in taught]
+        scored = sorted(((sum(word in text.casefold() for word in words), text) for text in texts), reverse=True)
+        return "\n".join(text for score, text in scored[:10] if score) or "No lesson matches."
+
+    @property
+    def _head(self) -> Snapshot:
+        return Snapshot(self.change.git_dir, self.change.head)
+
+
+def _tool(method: Callable[[Any, Call], Awaitable[str]], arguments: type[BaseModel]) -> Tool[Any]:
+    async def run(given: BaseModel, call: Call) -> str:
+        try:
+            text = await method(given, call)
+        except SourceError as error:
+            raise ToolError(str(error)) from None
+        more = "\nCut short: ask for less." if len(text) > MAX_CHARACTERS else ""
+        return fence(method.__name__, text[:MAX_CHARACTERS]) + more
+
+    return Tool(method.__name__, _say(method.__name__), arguments, run)
+
+
+def _as_meant(glob: str, paths: Sequence[str]) -> str:
+    """Without the `a/` or `b/` of git's diffs, and with a list in braces."""
+    glob = glob.strip()
+    if glob.startswith(("a/", "b/")) and not any(path.startswith(glob[:2]) for path in paths):
+        glob = glob[2:]
+    if "," in glob and "{" not in glob and glob not in paths:
+        return "{" + ",".join(each.strip() for each in glob.split(",")) + "}"
+    return glob
+
+
+def _matching(paths: Sequence[str], glob: str) -> list[str]:
+    if (glob := _as_meant(glob, paths)) in ("", ".") or glob in paths:
+        return [glob] if glob in paths else list(paths)
+    try:
+        pattern = globs.check(glob)
+    except ValueError as error:
+        raise ToolError(f"The glob cannot be used: {error}.") from None
+    return [path for path in paths if globs.matches(path, [pattern])]
+
+
+def _fitting(lines: Sequence[str], numbers: Sequence[int], width: int) -> list[int]:
+    lengths = accumulate(len(numbered(lines, [number], width)) + 1 for number in numbers)
+    return [number for number, length in zip(numbers, lengths, strict=True) if length <= ROOM]
+
+
+def _listing(found: Sequence[Match], texts: Mapping[str, str], context: int) -> str:
+    """The first matches by file, each with its full context, and then how many more each file has."""
+    files = {path: File(path, text.removesuffix("\n")) for path, text in texts.items()}
+    shown: dict[str, dict[int, str]] = defaultdict(dict)
+    room, count = ROOM, 0
+    for match in found[:MAX_MATCHES]:
+        lines = _around(match, files.get(match.path), context)
+        room -= sum(len(line) + 8 for number, line in lines.items() if number not in shown.get(match.path, ()))
+        if room < 0 and count:
+            break
+        shown[match.path] |= lines
+        count += 1
+    rest = Counter(match.path for match in found[count:]).most_common()
+    return _say(
+        "matches",
+        files={path: _with_gaps(lines) for path, lines in shown.items()},
+        rest=rest[:MAX_OTHER_FILES],
+        more_files=len(rest[MAX_OTHER_FILES:]),
+        stopped=len(found) >= MAX_COUNTED and MAX_COUNTED,
+    )
+
+
+def _around(match: Match, file: File | None, context: int) -> dict[int, str]:
+    """By number, a matching line, its neighbours and the first line of its function."""
+    if file is None or match.line > len(file.lines):
+        return {match.line: clipped(match.text, MATCH_WIDTH)}
+    near = range(max(match.line - context, 1), min(match.line + context, len(file.lines)) + 1)
+    function = [file.heading(scope) for scope in file.around(match.line) if not scope.is_type][:1]
+    return {number: clipped(file.lines[number - 1], MATCH_WIDTH) for number in (*function, *near)}
+
+
+def _with_gaps(lines: Mapping[int, str]) -> str:
+    first, with_context = min(lines), len(lines) > 1 and any(number + 1 in lines for number in lines)
+    return "\n".join(
+        ("...\n" if with_context and number > first and number - 1 not in lines else "") + f"{number}:{lines[number]}"
+        for number in sorted(lines)
+    )

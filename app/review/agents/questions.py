@@ -1,0 +1,208 @@
+"""Questions about a pull request or a finding, which an agent answers from the code."""
+
+from pydantic import BaseModel
+
+from app.engine import run_logs
+from app.engine.task import AgentTask
+from app.engine.tools import Call, ToolError
+from app.review import loading
+from app.review.agents import context
+from app.review.agents.setup import RULE_ON_REVIEW_NODE, AgentSetup
+from app.review.core import transitions
+from app.review.core.forms import Decision, number_of
+from app.review.core.rulings import needs_a_person
+from app.review.findings import deciding
+from app.review.proofs import equipment
+from app.review.proofs.prover import Prover
+from app.review.reconcile import reconcile
+from app.review.round import rules_loader
+from app.review.services import ReviewServices
+from app.review.storage import findings, posts, spaces
+from app.review.storage.findings import Finding
+from app.review.storage.rounds import Request
+from app.review.storage.rules import Rules
+from app.review.storage.spaces import Space
+from app.review.text.wording import phrase, to_model, to_space
+from app.review.workspace.agents import LEAD
+from app.source.diff.parts import split
+from app.source.secrets.masking import mask
+from app.store import audit
+from app.store.database import Tx
+from app.store.errors import Refused
+from app.store.queue.jobs import Job, enqueue
+
+MAX_QUESTION_CHARACTERS = 10_000
+REMEMBERED_MESSAGES = 10
+MAX_LISTED = 50
+DIFF_CHARACTERS = 40_000
+
+
+class Answer(Job):
+    priority = 3
+
+    workspace_id: int
+    question_id: int
+
+
+class Asked(BaseModel):
+    by: str
+    text: str
+    trusted: bool = True  # only someone with write access can argue a finding away
+    finding: int | None = None
+    on_github: bool = False
+    thread: int | None = None
+    implied: bool = False  # it may ask nothing, so the agent can keep silent
+    wants_proof: bool = False  # of the finding
+
+
+class Brief(BaseModel):
+    """Kept, so that a resumed run sends what it sent before."""
+
+    rules: Rules
+    shared: str
+    assignment: str
+
+
+class Question(BaseModel):
+    id: int
+    space_id: int
+    run_id: int
+    asked: Asked
+    prepared: Brief | None
+    answered: bool
+
+
+async def ask(tx: Tx, space_id: int, asked: Asked) -> None:
+    """The answer arrives in the space, and on GitHub if the question came from there."""
+    asked.text = mask(asked.text.strip())
+    if not 0 < len(asked.text) <= MAX_QUESTION_CHARACTERS:
+        raise Refused(f"A question needs some text, of {MAX_QUESTION_CHARACTERS:,} characters at most.")
+    space = await spaces.locked(tx, space_id)
+    if asked.finding is not None:
+        await findings.get(tx, space.id, asked.finding)
+    await audit.record(tx, asked.by, "review.ask", repository_id=space.repository_id, pr_number=space.number)
+    await spaces.say(tx, space.id, asked.text, author=asked.by, finding=asked.finding)
+    question_id = await tx.fetchval(
+        "INSERT INTO questions (space_id, asked) VALUES ($1, $2) RETURNING id", space.id, asked
+    )
+    run_id = await run_logs.create(tx, agent=LEAD, charged_to=question_id)
+    await tx.execute("UPDATE questions SET run_id = $2 WHERE id = $1", question_id, run_id)
+    await enqueue(tx, Answer(workspace_id=space.workspace_id, question_id=question_id))
+
+
+async def answer(reviews: ReviewServices, job: Answer) -> None:
+    async with reviews.db.workspace(job.workspace_id) as tx:
+        if (question := await _find(tx, job.question_id)) is None or question.answered:
+            return
+        space = await spaces.get(tx, question.space_id)
+    brief = question.prepared or await _brief(reviews, space, question)
+    await reviews.engine.run(await _agent_task(reviews, space, question, brief))
+    async with reviews.db.workspace(job.workspace_id) as tx:
+        await _deliver(tx, question)
+
+
+async def give_up(reviews: ReviewServices, job: Answer, error: Exception) -> None:
+    async with reviews.db.workspace(job.workspace_id) as tx:
+        if question := await _find(tx, job.question_id):
+            await run_logs.fail(tx, question.run_id, to_space("gave_up", error=error))
+            await _deliver(tx, question)
+
+
+async def _find(tx: Tx, question_id: int) -> Question | None:
+    row = await tx.fetchrow("SELECT * FROM questions WHERE id = $1", question_id)
+    return Question(**row) if row else None
+
+
+async def _deliver(tx: Tx, question: Question) -> None:
+    asked = question.asked
+    space, log = await spaces.locked(tx, question.space_id), await run_logs.get(tx, question.run_id)
+    if not await tx.fetchval(
+        "UPDATE questions SET answered = true WHERE id = $1 AND NOT answered RETURNING true", question.id
+    ):
+        return
+    text = mask((log.output or {}).get("summary", "")).strip()
+    # If the agent failed, only someone who plainly asked is told so.
+    if asked.implied and not text.strip("\"'") and (log.output is not None or "?" not in asked.text):
+        return
+    text = text or to_space("no_answer", cause=log.detail)
+    await spaces.say(tx, space.id, text, author=log.agent, finding=asked.finding)
+    finding = await findings.get(tx, space.id, asked.finding) if asked.finding else None
+    told_of_withdrawal = (
+        finding and finding.threaded and finding.answered and finding.ruling and finding.ruling.run_id == log.id
+    )
+    if asked.on_github and not told_of_withdrawal:
+        body = phrase("comments.j2", "answer", asked=asked, text=text, finding=finding)
+        stated = {finding.number: finding.status} if finding else {}
+        await posts.put(tx, space, posts.Reply(space_id=space.id, body=body, thread=asked.thread, holds_while=stated))
+
+
+async def _brief(reviews: ReviewServices, space: Space, question: Question) -> Brief:
+    rules, change = await rules_loader.load(reviews, space, Request())
+    asked = question.asked
+    async with reviews.db.workspace(space.workspace_id) as tx:
+        known, messages = await findings.of(tx, space.id), await spaces.messages(tx, space.id)
+    finding = known[asked.finding - 1] if asked.finding else None
+    hunks = [hunk for hunk in change.hunks if finding is None or hunk.path == finding.place.path]
+    said = [m for m in messages if m.author and m.text and m.finding == asked.finding and m.text != asked.text]
+    shared = await context.build(rules, change, next(iter(split(hunks, DIFF_CHARACTERS)), []), [])
+    brief = Brief(
+        rules=rules,
+        shared=shared.text,
+        assignment=to_model(
+            "answer",
+            agent=LEAD,
+            asked=asked,
+            finding=finding,
+            others=[] if finding else [each for each in known if each.stands or each.answered][-MAX_LISTED:],
+            may_withdraw=finding is not None and _may_withdraw(asked, rules, finding),
+            head=rules.head,
+            conversation=said[-REMEMBERED_MESSAGES:],
+        ),
+    )
+    async with reviews.db.workspace(space.workspace_id) as tx:
+        query = "UPDATE questions SET prepared = coalesce(prepared, $2) WHERE id = $1 RETURNING prepared"
+        return Brief(**await tx.fetchval(query, question.id, brief))
+
+
+async def _agent_task(reviews: ReviewServices, space: Space, question: Question, brief: Brief) -> AgentTask:
+    asked, rules = question.asked, brief.rules
+
+    async def rule(decision: Decision, call: Call) -> str:
+        if (number := number_of(decision.node)) != asked.finding:
+            raise ToolError(to_model("not_yours", to_verify=[asked.finding]))
+        async with reviews.db.workspace(space.workspace_id) as tx:
+            now, finding = await spaces.locked(tx, space.id), await findings.get(tx, space.id, number)
+            if decision.unrelated_proof and asked.wants_proof:
+                await findings.save(tx, transitions.set_proof_aside(finding))
+            lowers = decision.ruling == "confirm" and finding.priority.graver_than(
+                decision.priority or finding.priority
+            )
+            if not (decision.ruling == "dismiss" or lowers) or finding.status != "open":
+                return to_model("ruled", finding=finding, decision=decision, head=rules.head)
+            # The agent must have read the present head, and a round must have prepared it for the ruling to rest on.
+            change = await loading.change_now(tx, now) if now.head_sha == rules.head else None
+            if change is None or not _may_withdraw(asked, rules, finding):
+                raise ToolError(to_model("cannot_withdraw"))
+            told = await deciding.apply(tx, now, rules, change, finding, decision, call, None)
+            about = {"pr_number": now.number, "finding": number}
+            action = "review.lower" if lowers else "review.withdraw"
+            await audit.record(tx, asked.by, action, repository_id=now.repository_id, **about)
+            await reconcile(tx, now)
+        return told
+
+    task = AgentSetup(reviews, space, rules, await reviews.change(space, rules), rule).agent_task(
+        run_id=question.run_id,
+        charged_to=question.id,
+        agent=LEAD,
+        shared=brief.shared,
+        prompt=brief.assignment,
+        may=[RULE_ON_REVIEW_NODE] if asked.trusted and asked.finding else [],
+        seconds=reviews.store.settings.review_timeout_seconds,
+    )
+    to_prove = asked.finding if asked.wants_proof else None
+    return await equipment.for_question(Prover(reviews, space, rules), task, to_prove)
+
+
+def _may_withdraw(asked: Asked, rules: Rules, finding: Finding) -> bool:
+    """A withdrawal is the lead's ruling, whoever argued for it."""
+    return asked.trusted and not (asked.wants_proof or needs_a_person(finding, rules, None))

@@ -1,0 +1,63 @@
+"""Puts together what the engine needs to run one agent on a change."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from app.engine.task import AgentTask
+from app.engine.tools import DELEGATE, Call, Tool
+from app.review.agents import specialists
+from app.review.agents.lookups import Lookups
+from app.review.core.forms import Decision
+from app.review.findings import recording
+from app.review.services import ReviewServices
+from app.review.storage import budgets
+from app.review.storage.rounds import Round
+from app.review.storage.rules import Rules
+from app.review.storage.spaces import Space
+from app.review.storage.tasks import Task
+from app.review.text.wording import to_model
+from app.source.diff.change import Change
+
+RULE_ON_REVIEW_NODE = "rule_on_review_node"
+
+
+async def _never_called(decision: Decision, call: Call) -> str:
+    raise AssertionError("The engine refuses a tool that the agent may not call.")
+
+
+@dataclass(frozen=True)
+class AgentSetup:
+    """Every agent is told of the same tools, so that they can share a cached prefix."""
+
+    reviews: ReviewServices
+    space: Space
+    rules: Rules
+    change: Change
+    rule: Callable[[Decision, Call], Awaitable[str]] = _never_called
+    round: Round | None = None  # this and `task` are None for the answer to a question
+    task: Task | None = None
+
+    def agent_task(
+        self, *, run_id: int, charged_to: int, agent: str, shared: str, prompt: str, may: Sequence[str], seconds: float
+    ) -> AgentTask:
+        """`may` names the tools that it can call, beyond those that only read."""
+        db, known = self.reviews.db, self.rules.agent(agent)
+        tools: list[Tool[Any]] = [
+            *Lookups(db, self.space, self.change).all(with_lessons=self.rules.has_lessons),
+            recording.add_review_node(db, self.change, self.round, self.task),
+            Tool(RULE_ON_REVIEW_NODE, to_model("rule_on_review_node"), Decision, self.rule, writes=True),
+        ]
+        if "auto" in (self.rules.settings.level, self.rules.asked_level):
+            tools.append(specialists.ask_specialist(db, self.rules, self.change, self.round, self.task))
+        return AgentTask(
+            workspace_id=self.space.workspace_id,
+            run_id=run_id,
+            model=known.model if known else None,
+            layers=self.rules.layers,
+            shared=shared,
+            assignment=prompt,
+            tools=tools,
+            allowed=frozenset({*(tool.name for tool in tools if not tool.writes), DELEGATE, *may}),
+            budget=budgets.budget(db, self.space, charged_to, self.rules.settings, seconds),
+        )

@@ -1,0 +1,1 @@
+"""The decisions, as pure functions: what work is required, what to start next, what is still valid, the verdict."""

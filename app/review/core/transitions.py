@@ -1,0 +1,200 @@
+"""Every way in which a finding can change. Each gives the new finding, and docs/architecture.md has the diagram."""
+
+from app.review.storage.findings import Basis, Finding, Place, Priority, Revision, Ruling, Status
+from app.review.storage.proof import Proof
+from app.store.errors import Refused
+
+PROGRAM = "Quorum"
+
+
+# By the lead
+
+
+def confirm(finding: Finding, ruling: Ruling, fingerprint: str) -> Finding:
+    """The ruling that people have seen stays, as does a person's reopening."""
+    if (
+        finding.status == "open"
+        and finding.ruling
+        and not finding.ruled_by("program")
+        and (finding.posted_in or finding.reopened)
+    ):
+        ruling = finding.ruling
+    return _ruled(
+        finding, ("proposed", "open"), "open", ruling, last_ruled_diff=fingerprint, last_confirmed_diff=fingerprint
+    )
+
+
+def close(finding: Finding, ruling: Ruling, fingerprint: str, *, fixed: bool) -> Finding:
+    """It is fixed, or wrong, or no fault of this change."""
+    status: Status = "fixed" if fixed else "inherited" if finding.now_in_base else "dismissed"
+    return _ruled(finding, ("proposed", "open"), status, ruling, last_ruled_diff=fingerprint)
+
+
+def merge_into(finding: Finding, original: Finding, ruling: Ruling, fingerprint: str) -> Finding:
+    ruling = ruling.model_copy(update={"duplicate_of": original.number, "basis": None})
+    return _ruled(finding, ("proposed", "open"), "duplicate", ruling, last_ruled_diff=fingerprint)
+
+
+def revise(finding: Finding, title: str, body: str, priority: Priority) -> Finding:
+    """Only before it is first confirmed."""
+    assert finding.posted_in is None
+    return finding.model_copy(update={"title": title, "body": body, "priority": priority})
+
+
+def restate(finding: Finding, title: str, body: str, priority: Priority, basis: Basis) -> Finding:
+    """Rewords a posted finding, as when a push fixes part of it. The whole is kept, since that may be taken back."""
+    whole = finding.revision if finding.revision and finding.revision.basis else finding
+    kept = Revision(
+        title=whole.title,
+        body=whole.body,
+        priority=whole.priority,
+        last_confirmed_diff=whole.last_confirmed_diff,
+        basis=basis,
+    )
+    return finding.model_copy(update={"title": title, "body": body, "priority": priority, "revision": kept})
+
+
+def escalate(finding: Finding, priority: Priority, *, was_folded: bool) -> Finding:
+    """Raises a priority. A finding that was only folded in the check is now due a comment."""
+    if not priority.graver_than(finding.priority):
+        return finding
+    return finding.model_copy(update={"priority": priority, "posted_in": None if was_folded else finding.posted_in})
+
+
+def set_proof_aside(finding: Finding) -> Finding:
+    """It fails for another reason than the finding's."""
+    return finding.model_copy(update={"proof": finding.proof and finding.proof.model_copy(update={"unrelated": True})})
+
+
+def anchor(finding: Finding, located: Finding) -> Finding:
+    """Gives a refused finding the place that it lacked."""
+    where = {"place", "side", "quote", "on_added_lines"}
+    return finding.model_copy(update={name: getattr(located, name) for name in where})
+
+
+# By a person
+
+
+def dismiss(finding: Finding, ruling: Ruling) -> Finding:
+    """A person's dismissal can take the place of the lead's, since theirs holds for longer."""
+    allowed: tuple[Status, ...] = ("proposed", "open", "deferred")
+    return _ruled(finding, allowed if finding.settled_by_people else (*allowed, "dismissed"), "dismissed", ruling)
+
+
+def defer(finding: Finding, ruling: Ruling) -> Finding:
+    return _ruled(finding, ("proposed", "open"), "deferred", ruling)
+
+
+def reopen(finding: Finding, ruling: Ruling, fingerprint: str) -> Finding:
+    if not finding.anchored:
+        raise Refused(f"{finding.id} was never tied to any code, so it cannot be opened.")
+    allowed: tuple[Status, ...] = ("proposed", "fixed", "dismissed", "deferred", "duplicate", "inherited")
+    return _ruled(finding, allowed, "open", ruling, last_ruled_diff=fingerprint, last_confirmed_diff=fingerprint)
+
+
+# By the program
+
+
+def agree(finding: Finding, other: Finding) -> Finding:
+    """Counts another finding of the same fault, and takes from it what this one lacks while nobody has seen it."""
+    changes: dict[str, object] = {"agents": list(dict.fromkeys([*finding.agents, *other.agents]))}
+    if finding.status == "proposed":
+        changes["confidence"] = max(finding.confidence, other.confidence)
+    if finding.posted_in is None:
+        changes["evidence"] = finding.evidence or other.evidence
+        if finding.suggestion is None and finding.place == other.place:
+            changes["suggestion"] = other.suggestion
+        # A suggestion goes with the proof that tested it.
+        if finding.proof and finding.proof.reproduced:
+            changes["suggestion"] = finding.suggestion
+        elif other.proof and other.proof.reproduced:
+            changes |= {
+                "proof": other.proof,
+                "suggestion": other.suggestion if finding.place == other.place else None,
+            }
+        else:
+            changes["proof"] = finding.proof or other.proof
+    return finding.model_copy(update=changes)
+
+
+def prove(finding: Finding, proof: Proof) -> Finding:
+    """A suggestion with which the proof does not pass is not offered."""
+    refuted = (
+        proof.trial and proof.trial.fixed and not proof.trial.fix_tested and proof.suggestion == finding.suggestion
+    )
+    return finding.model_copy(update={"proof": proof, "suggestion": None if refuted else finding.suggestion})
+
+
+def move(finding: Finding, place: Place) -> Finding:
+    """Follows the code to a new commit. If its lines now read otherwise, the suggestion and the ruling are stale."""
+    moved = finding.model_copy(
+        update={"place": place, "suggestion": finding.suggestion if place.code == finding.quote else None}
+    )
+    return moved if place.code == finding.place.code else question(moved)
+
+
+def question(finding: Finding) -> Finding:
+    """Has the lead rule on an open finding again, even if the hunks are the same."""
+    return finding.model_copy(update={"last_ruled_diff": ""}) if finding.status == "open" else finding
+
+
+def reconsider(finding: Finding) -> Finding:
+    """Puts what the lead has set aside before it once more."""
+    assert finding.ruling
+    return _ruled(
+        finding, ("dismissed", "duplicate"), "proposed", finding.ruling.model_copy(update={"duplicate_of": None})
+    )
+
+
+def mark_in_base(finding: Finding, *, in_base: bool) -> Finding:
+    """Notes whether the base branch has its lines too, and has the lead rule on it again if that is news."""
+    marked = finding.model_copy(update={"now_in_base": in_base})
+    return marked if marked == finding else question(marked)
+
+
+def inherit(finding: Finding, head: str, reason: str) -> Finding:
+    """The base branch now has the faulty lines too. Only for a minor finding: the lead rules on a serious one."""
+    return _ruled(finding, ("open",), "inherited", Ruling(authority="program", by=PROGRAM, reason=reason, sha=head))
+
+
+def bring_back(finding: Finding, head: str, reason: str) -> Finding:
+    """What closed the finding no longer holds. It counts again, and awaits the lead."""
+    basis = finding.ruling and finding.ruling.basis
+    was = basis.was if basis else "open" if finding.status == "inherited" or finding.posted_in else "proposed"
+    ruling = Ruling(authority="program", by=PROGRAM, reason=reason, sha=head, undid=finding.status)
+    return _ruled(
+        finding, ("fixed", "dismissed", "deferred", "inherited", "duplicate"), was, ruling, last_ruled_diff=""
+    )
+
+
+def make_whole(finding: Finding) -> Finding:
+    """What the lead's rewording rested on no longer holds, so the finding is as it was posted."""
+    assert finding.revision
+    whole = finding.revision.model_dump(include={"title", "body", "last_confirmed_diff"})
+    whole |= {"priority": min(finding.priority, finding.revision.priority)}
+    return question(
+        finding.model_copy(update=whole | {"revision": finding.revision.model_copy(update={"basis": None})})
+    )
+
+
+def post(finding: Finding, round_id: int, *, threaded: bool) -> Finding:
+    return finding.model_copy(update={"posted_in": round_id, "threaded": threaded})
+
+
+def unpost(finding: Finding) -> Finding:
+    """It was closed before its review reached GitHub, so nobody has seen it."""
+    return finding.model_copy(update={"posted_in": None, "threaded": False})
+
+
+def is_as_ruled(finding: Finding, *commits: str) -> bool:
+    """Its lines are in one of these commits, and read as they did at its ruling."""
+    return finding.place.sha in commits and finding.place.code == (
+        finding.ruling.code if finding.ruling else finding.quote
+    )
+
+
+def _ruled(finding: Finding, allowed: tuple[Status, ...], status: Status, ruling: Ruling, **more: str) -> Finding:
+    if finding.status not in allowed:
+        raise Refused(f"{finding.id} is already {'a duplicate' if finding.status == 'duplicate' else finding.status}.")
+    ruling = ruling if ruling is finding.ruling else ruling.model_copy(update={"code": finding.place.code})
+    return finding.model_copy(update={"status": status, "ruling": ruling, **more})

@@ -1,0 +1,88 @@
+"""Loads the snapshot that `core` decides on."""
+
+from app.engine.loop import NEAR
+from app.pipelines import runs, templates
+from app.pipelines.graph import Trigger
+from app.pipelines.templates import Template
+from app.review.core.routes import Route, routes
+from app.review.core.state import Prepared, State
+from app.review.core.validity import Validity
+from app.review.storage import authors, branch_rules, budgets, findings, readings, rounds, tasks
+from app.review.storage.branch_rules import PresentRules
+from app.review.storage.prepared_change import PreparedChange
+from app.review.storage.rounds import Round
+from app.review.storage.rules import Rules
+from app.review.storage.spaces import Space
+from app.store.database import Tx
+
+
+async def state(tx: Tx, space: Space, round: Round) -> State:
+    prepared, own_tasks = await _prepared(tx, space, round), await tasks.of(tx, round.id)
+    stored = await templates.every(tx)
+    here = await runs.on(tx, *await rounds.ids_at_this_head(tx, space))
+    may_try_again = any(task.kind == "review" and task.output and task.error for task in own_tasks)
+    spent = await budgets.used(tx, space, round.id, prepared.rules.settings) if prepared and may_try_again else (0, "")
+    return State(
+        space=space,
+        round=round,
+        prepared=prepared,
+        present=None if space.is_local else await branch_rules.present(tx, space),
+        templates=stored,
+        routes=routes(stored, await due_templates(tx, space, stored), here),
+        runs=[run for run in here if run.round_id == round.id],
+        tasks=own_tasks,
+        findings=await findings.of(tx, space.id),
+        near_budget=spent[0] >= NEAR,
+    )
+
+
+async def validity(
+    tx: Tx, space: Space, present: PresentRules | None, rules: Rules | None, change: PreparedChange | None
+) -> Validity:
+    second_person = present is not None and present.settings.second_person
+    lessons = present.lessons if present else frozenset(rules.lessons if rules else ())
+    barred = await authors.of(tx, space) if second_person else frozenset()
+    return Validity(space, rules, change, lessons, second_person, barred)
+
+
+async def routes_at(tx: Tx, space: Space) -> list[Route]:
+    stored = await templates.every(tx)
+    here = await runs.on(tx, *await rounds.ids_at_this_head(tx, space))
+    return routes(stored, await due_templates(tx, space, stored), here)
+
+
+async def due_templates(tx: Tx, space: Space, stored: list[Template]) -> list[tuple[Template, Trigger]]:
+    """Those that listen for this head's event. One for the opening stays due until a run of it has succeeded."""
+    due = templates.listening(stored, space.events[:1], space.payload)
+    if others := [template for template in stored if all(template is not each for each, _ in due)]:
+        unfinished = await rounds.unfinished_templates(tx, space.id, space.opening_event)
+        due += templates.listening([t for t in others if t.name in unfinished], [space.opening_event], space.payload)
+    return due
+
+
+async def preparing_round(tx: Tx, space: Space, round: Round | None = None) -> Round | None:
+    """The round that last prepared the present head.
+
+    Given a round, only one whose work it can be judged on: itself, or an earlier one that was asked for no less.
+    """
+    if (last := await rounds.last_prepared(tx, space.id)) is None or not last.is_at(space):
+        return None
+    if round is None or round.id == last.id:
+        return last
+    asks_for_more = round.request.full or round.request.level != last.request.level
+    return last if last.id < round.id and round.is_at(space) and not asks_for_more else None
+
+
+async def change_now(tx: Tx, space: Space) -> PreparedChange | None:
+    last = await preparing_round(tx, space)
+    return await rounds.prepared(tx, last.id) if last else None
+
+
+async def _prepared(tx: Tx, space: Space, round: Round) -> Prepared | None:
+    """None once its hunks have passed their retention period, too."""
+    if (last := await preparing_round(tx, space, round)) is None:
+        return None
+    rules, change = await rounds.rules(tx, last.id), await rounds.prepared(tx, last.id)
+    hunks = await readings.of(tx, space.id)
+    assert rules and change
+    return Prepared(last.id, rules, change, hunks) if sum(not hunk.lost for hunk in hunks) == change.hunks else None

@@ -1,1 +1,0 @@
-"""The agents at work: who is seated on what, and with which tools."""

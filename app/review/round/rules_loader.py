@@ -1,0 +1,109 @@
+"""Reads the base branch's rules, and builds the prompt that all of a round's agents share."""
+
+import asyncio
+import re
+from datetime import UTC, datetime
+
+from app.engine.prompt import Layers
+from app.engine.wording import storable
+from app.review.services import ReviewServices
+from app.review.storage import branch_rules, lessons, spaces
+from app.review.storage.assignments import digest
+from app.review.storage.branch_rules import BranchRules
+from app.review.storage.lessons import Lesson
+from app.review.storage.rounds import Request
+from app.review.storage.rules import Rules, text_digest
+from app.review.storage.spaces import Space
+from app.review.text.wording import to_model
+from app.review.workspace import agents, repository_file, settings
+from app.review.workspace.settings import ReviewSettings
+from app.source.diff.change import Change
+from app.source.git.objects import entries
+from app.source.guidelines import every_guideline, guidelines_for
+from app.source.secrets.masking import mask
+from app.source.snapshot import Snapshot
+from app.source.symbols.excerpts import clipped
+from app.store import layers
+
+DESCRIPTION_CHARACTERS = 20_000
+GUIDELINE_CHARACTERS = 12_000  # for each file
+HIDDEN = re.compile(r"<!--.*?(?:-->|\Z)", re.DOTALL)
+
+
+async def read(reviews: ReviewServices, space: Space, request: Request) -> Rules:
+    """The rules that do not depend on the diff. For a pull request, they are stored as its base's present ones."""
+    async with reviews.db.connection() as connection:
+        ticket = await spaces.ticket(connection)
+    bases = await reviews.host.fetch_bases(space, space.base_ref, space.head_sha)
+    tip = Snapshot(reviews.cache.path(space.cache_key), bases.tip)
+    kept = [space.head_sha, *bases] if space.state == "open" and not space.is_local else []
+    file, _ = await asyncio.gather(repository_file.read(tip), reviews.cache.pin(space.cache_key, str(space.id), kept))
+    async with reviews.db.workspace(space.workspace_id) as tx:
+        stored = await settings.stored_layers(tx, space.repository_id)
+        roster, before = await agents.every(tx), await branch_rules.find(tx, space)
+    values = (before.file_values if before else None) if file.faults else file.values
+    # No check depends on a local review, so only there may a level replace the base branch's.
+    asked: dict[str, object] = {"level": request.level, "path_levels": {}} if request.level and space.is_local else {}
+    resolved = layers.resolve(ReviewSettings, {**stored, repository_file.PATH: values or {}, "command": asked})
+    now = BranchRules(tip=bases.tip, files_digest=await _files_digest(tip, resolved.values), file_values=values)
+    if not space.is_local and now != before:
+        async with reviews.db.workspace(space.workspace_id) as tx:
+            await branch_rules.save(tx, space, before, now, ticket)
+    return Rules(
+        head=space.head_sha,
+        merge_base=bases.merge_base,
+        tip=bases.tip,
+        values=resolved.values.model_dump(mode="json"),
+        origins=resolved.origins,
+        file_faults=file.faults,
+        file_known=values is not None,
+        files_digest=now.files_digest,
+        agents=roster,
+        description=description(space),
+        asked_level=None if space.is_local else request.level,
+    )
+
+
+async def _files_digest(tip: Snapshot, settings: ReviewSettings) -> str:
+    """Differs if any guideline or .gitattributes does, whichever change it would apply to."""
+    tree, guidelines = await entries(tip.git_dir, tip.sha), await every_guideline(tip, settings.guidelines)
+    attributes = (path for path in tree if path.endswith(".gitattributes"))
+    return digest([f"{path} {tree[path].oid}" for path in {*guidelines, *attributes}])
+
+
+async def load(reviews: ReviewServices, space: Space, request: Request) -> tuple[Rules, Change]:
+    rules = await read(reviews, space, request)
+    async with reviews.db.workspace(space.workspace_id) as tx:
+        taught = await lessons.of(tx, space.repository_id)
+    return rules, await complete(reviews, space, rules, taught)
+
+
+async def complete(reviews: ReviewServices, space: Space, rules: Rules, taught: list[Lesson]) -> Change:
+    """Adds to the rules all that depends on the change, and returns the change."""
+    change, rules.discussion = await asyncio.gather(reviews.change(space, rules), reviews.discussion(space))
+    paths = [file.path for file in change.files if file.hunks]
+    guidelines = await guidelines_for(Snapshot(change.git_dir, rules.tip), paths, rules.settings.guidelines)
+    rules.guidelines = {path: clipped(rule.text, GUIDELINE_CHARACTERS) for path, rule in guidelines.items()}
+    rules.guideline_scopes = {path: rule.scope for path, rule in guidelines.items()}
+    rules.guideline_digests = {path: text_digest(f"file {path}", text) for path, text in rules.guidelines.items()}
+    relevant = lessons.relevant(taught, paths)
+    rules.has_lessons = bool(taught)
+    rules.lessons = {lesson.id: lesson.about for lesson in relevant}
+    rules.layers = Layers(
+        identity=to_model("identity"),
+        tenant=to_model("tenant", settings=rules.settings),
+        onboarding="" if taught or rules.guidelines else to_model("onboarding"),
+        memory=to_model("memory", lessons=relevant, by_path=rules.instructions_for(paths)),
+        date=to_model("date", today=datetime.now(UTC).date()),
+    )
+    return change
+
+
+def description(space: Space) -> str:
+    return visible(f"{space.title}\n\n{space.body}", DESCRIPTION_CHARACTERS)
+
+
+def visible(text: str, most: int | None = None) -> str:
+    """What people cannot see on the page is not shown to the panel either. Credentials are masked."""
+    shown = mask(storable(HIDDEN.sub("", text)).replace("\r\n", "\n").strip())
+    return clipped(shown, most) if most else shown

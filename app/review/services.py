@@ -1,0 +1,80 @@
+"""This package's dependencies."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple, Protocol
+
+from anyio import CapacityLimiter
+
+from app.engine.engine import Engine
+from app.review.storage.discussion import Discussion
+from app.review.storage.rules import Rules
+from app.review.storage.spaces import Space
+from app.source.diff.change import Change, load_change
+from app.source.git.cache import GitCache
+from app.source.sandbox.proving.environments import Environments
+from app.store.database import Database
+from app.store.store import Store
+
+KEPT_SECONDS = 20
+SCRIPTS_AT_ONCE = 2  # in one process
+
+
+class Bases(NamedTuple):
+    merge_base: str
+    tip: str
+
+
+class Host(Protocol):
+    """Where a pull request's code comes from. Both calls leave the commits in the git cache."""
+
+    async def fetch_bases(self, space: Space, base_ref: str, head_sha: str) -> Bases: ...
+
+    async def fetch(self, space: Space, shas: list[str]) -> None: ...
+
+
+async def _no_discussion(_: Space) -> Discussion:
+    """A local review has none."""
+    return Discussion()
+
+
+@dataclass(frozen=True)
+class ReviewServices:
+    store: Store
+    engine: Engine
+    cache: GitCache
+    host: Host
+    discussion: Callable[[Space], Awaitable[Discussion]] = _no_discussion
+    script_turns: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(SCRIPTS_AT_ONCE))
+    _changes: dict[object, "asyncio.Future[Change]"] = field(default_factory=dict)
+
+    @property
+    def db(self) -> Database:
+        return self.store.db
+
+    @cached_property
+    def environments(self) -> Environments:
+        return Environments(self.store.boot.data_dir)
+
+    @cached_property
+    def proof_turns(self) -> CapacityLimiter:
+        return CapacityLimiter(self.store.settings.proofs_at_once)
+
+    async def change(self, space: Space, rules: Rules) -> Change:
+        """Any replica may be asked, whatever its cache holds. Tasks that start together share the work."""
+        shas, ignore = (rules.merge_base, rules.head, rules.tip), rules.settings.ignore
+
+        async def load() -> Change:
+            try:
+                await self.host.fetch(space, list(shas))
+                return await load_change(self.cache.path(space.cache_key), *shas, ignore)
+            except BaseException:
+                self._changes.pop(key, None)
+                raise
+
+        if (key := (space.cache_key, *shas, *ignore)) not in self._changes:
+            self._changes[key] = asyncio.ensure_future(load())
+            asyncio.get_running_loop().call_later(KEPT_SECONDS, self._changes.pop, key, None)
+        return await asyncio.shield(self._changes[key])

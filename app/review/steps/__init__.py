@@ -1,1 +1,0 @@
-"""What each pipeline step does, and how a round concludes."""

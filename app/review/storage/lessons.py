@@ -1,0 +1,129 @@
+"""What maintainers have taught about a repository. A lesson never leaves the repository that it was taught in."""
+
+import re
+from collections.abc import Sequence
+from datetime import datetime
+from pathlib import PurePosixPath
+
+from pydantic import BaseModel
+
+from app.review.storage.findings import Finding
+from app.source import globs
+from app.source.secrets.masking import mask
+from app.store import audit
+from app.store.database import Tx
+from app.store.errors import Refused
+
+MAX_LESSON_CHARACTERS = 2000
+PROMPT_CHARACTERS = 4000
+FEWEST_WORDS = 4
+
+_STATES_A_RULE = re.compile(
+    r"""\b(?:always|never|every|^all\ \w+s|must|only\ (?:ever|called|used|runs?)|(?<=\w\ )can(?:not|'t)\ (?:be|happen)
+        |by\ design|on\ purpose|deliberate\w*|intentional\w*|intended|convention|policy|guarantee\w*|invariant
+        |generated|vendored|frozen|trusted|callers?|upstream|we\ (?:use|prefer|allow|(?:don't|do\ not)\ (?:use|support))
+        |(?:validat|check|handl|enforc|escap|sanitiz|sanitis)(?:ed|e?s))\b""",
+    re.IGNORECASE | re.VERBOSE,
+)
+_IS_OF_THE_MOMENT = re.compile(
+    r"""\b(?:will|won't|\w+'ll|going\ to|plan\w*|later|soon|next|tomorrow|today|now|yet|until|once|currently|moment
+        |temporar\w*|time|follow[-\ ]?up|separate\w*|another|todo|wip|ticket|issue|track\w*|backlog|scope|unrelated
+        |pre-?existing|pr|mr|pull\ request|this\ (?:change|commit|branch|release|one|case)|fix\w*|hotfix|urgent|ship\w*
+        |merg\w*|deadline|sprint|demo|prototype|duplicate|discussed|offline|maybe|probably|i|mind|f\d+)\b
+        |\#\d|(?-i:\b[A-Z]{2,}-\d{2,})|\?""",
+    re.IGNORECASE | re.VERBOSE,
+)
+_GLOB = r"`?(?!/)(?=[^\s,:`]*[*/])[^\s,:`]+`?"
+_GLOBS = rf"{_GLOB}(?:(?:,\ |\ and\ ){_GLOB})*"
+_SCOPE = re.compile(rf"(?:(?:code|files|everything) )?(?:in|under) ({_GLOBS})|({_GLOBS}):\s", re.IGNORECASE)
+
+
+class Lesson(BaseModel):
+    id: int
+    repository_id: int
+    text: str
+    paths: list[str]  # empty: all
+    author: str
+    pr_number: int | None
+    finding: int | None
+    about: str  # the title of the finding, which a model wrote
+    created_at: datetime
+
+
+def relevant(lessons: Sequence[Lesson], changed: Sequence[str]) -> list[Lesson]:
+    """Those on a changed file, then those on no path, then those on a neighbour; the newest first, within budget."""
+    folders = {PurePosixPath(path).parent for path in changed}
+
+    def distance(lesson: Lesson) -> int:
+        if not lesson.paths:
+            return 1
+        if set(lesson.paths) & set(changed) or (
+            not lesson.finding and any(globs.matches(p, lesson.paths) for p in changed)
+        ):
+            return 0
+        return 2 if any(PurePosixPath(path).parent in folders for path in lesson.paths) else 3
+
+    chosen, room = [], PROMPT_CHARACTERS
+    for far, _, lesson in sorted((distance(lesson), -lesson.id, lesson) for lesson in lessons):
+        if far < 3 and len(lesson.text) <= room:
+            chosen.append(lesson)
+            room -= len(lesson.text) + 20
+    return chosen
+
+
+def will_hold(reason: str) -> bool:
+    """Whether a dismissal's reason says how things are in the repository, and not only in this pull request.
+
+    A wrong lesson silences findings, while a missing one costs a `/quorum remember`. So in doubt it does not.
+    """
+    reason = reason.replace("’", "'")
+    is_a_rule = len(reason.split()) >= FEWEST_WORDS and _STATES_A_RULE.search(reason)
+    return bool(is_a_rule) and not _IS_OF_THE_MOMENT.search(reason)
+
+
+def paths_in(text: str) -> list[str]:
+    """The globs that a lesson opens with, as in "In legacy/**, …" or "*.sql: …". Any other path is only talked of."""
+    found = _SCOPE.match(text)
+    named = [word.strip("`") for word in re.findall(_GLOB, found[0])] if found else []
+    try:
+        return [globs.check(word) for word in named if "*" in word or word.endswith("/")]
+    except ValueError as error:
+        raise Refused(f"The lesson opens with a glob that cannot be used: {error}") from None
+
+
+async def of(tx: Tx, repository_id: int) -> list[Lesson]:
+    query = "SELECT * FROM lessons WHERE workspace_id = current_workspace() AND repository_id = $1 ORDER BY id"
+    return [Lesson(**row) for row in await tx.fetch(query, repository_id)]
+
+
+async def of_dismissal(tx: Tx, repository_id: int, pr_number: int, finding: int) -> Lesson | None:
+    query = "SELECT * FROM lessons WHERE repository_id = $1 AND pr_number = $2 AND finding = $3 ORDER BY id DESC"
+    row = await tx.fetchrow(query, repository_id, pr_number, finding)
+    return Lesson(**row) if row else None
+
+
+async def remember(
+    tx: Tx, repository_id: int, text: str, actor: str, pr_number: int | None = None, finding: Finding | None = None
+) -> Lesson:
+    if not 0 < len(text := mask(text.strip())) <= MAX_LESSON_CHARACTERS:
+        raise Refused(f"A lesson needs some text, of {MAX_LESSON_CHARACTERS:,} characters at most.")
+    paths, number, about = (
+        ([finding.place.path], finding.number, finding.title) if finding else (paths_in(text), None, "")
+    )
+    query = """INSERT INTO lessons (repository_id, text, paths, author, pr_number, finding, about)
+               VALUES ($1, $2, $3, $4, $5, $6, $7) RETURNING *"""
+    [row] = await tx.fetch(query, repository_id, text, paths, actor, pr_number, number, about)
+    await audit.record(tx, actor, "lesson.remember", repository_id=repository_id, lesson=row["id"], text=text)
+    return Lesson(**row)
+
+
+async def forget(tx: Tx, repository_id: int, lesson_id: int, actor: str) -> None:
+    query = "DELETE FROM lessons WHERE repository_id = $1 AND id = $2::numeric RETURNING text"
+    if (text := await tx.fetchval(query, repository_id, lesson_id)) is None:
+        raise Refused(f"This repository has no lesson L{lesson_id}.")
+    await audit.record(tx, actor, "lesson.forget", repository_id=repository_id, lesson=lesson_id, text=text)
+
+
+async def forget_dismissal(tx: Tx, repository_id: int, pr_number: int, finding: int) -> None:
+    query = "DELETE FROM lessons WHERE repository_id = $1 AND pr_number = $2 AND finding = $3"
+    await tx.execute(query, repository_id, pr_number, finding)

@@ -1,0 +1,100 @@
+"""The commits, settings, agents and prompt that a round fixes as it begins."""
+
+import hashlib
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+from pydantic import BaseModel
+
+from app.engine.prompt import Layers
+from app.review.storage.discussion import Discussion
+from app.review.storage.findings import Finding
+from app.review.workspace.agents import Agent
+from app.review.workspace.levels import LOWEST_INLINE, highest
+from app.review.workspace.repository_file import Fault
+from app.review.workspace.settings import ReviewSettings
+from app.source import globs
+
+
+def text_digest(name: str, text: str) -> str:
+    return hashlib.sha256(f"{name}\n{text}".encode()).hexdigest()[:16]
+
+
+class Rules(BaseModel):
+    head: str
+    merge_base: str
+    tip: str  # of the base branch, which all rules and guidelines come from
+    values: dict[str, Any]
+    origins: dict[str, str]
+    file_faults: list[Fault]
+    file_known: bool = True  # False if the repository file is invalid, and no earlier valid one is known
+    files_digest: str = ""  # of all the base branch's guidelines and .gitattributes
+    agents: list[Agent]
+    description: str
+    asked_level: str | None = None  # on a pull request, where it adds to the levels in `values`
+    discussion: Discussion = Discussion()
+    # These depend on the changed paths, which depend on the settings above.
+    guidelines: dict[str, str] = {}  # the text of each rule file that applies, by its path
+    guideline_scopes: dict[str, list[str]] = {}  # globs of the files that each speaks for
+    guideline_digests: dict[str, str] = {}  # by path; they outlast the retention of the texts
+    lessons: dict[int, str] = {}  # those in the prompt, each with the title of the finding that it came from
+    has_lessons: bool = True  # in the prompt or not
+    layers: Layers = Layers()
+
+    @cached_property
+    def settings(self) -> ReviewSettings:
+        return ReviewSettings(**self.values)
+
+    @cached_property
+    def digests(self) -> dict[str, str]:
+        """By name, a digest of each text that the maintainers can put into a prompt."""
+        settings = self.settings
+        texts = {"instructions": settings.instructions, "language": settings.language}
+        texts |= {f"path {glob}": text for glob, text in settings.path_instructions.items()}
+        texts |= {f"agent {agent.name}": agent.profile for agent in self.agents}
+        files = {f"file {path}": digest for path, digest in self.guideline_digests.items()}
+        return {name: text_digest(name, text) for name, text in texts.items()} | files
+
+    def digests_for(self, path: str) -> set[str]:
+        """Of the texts that apply to one changed file."""
+        by_path = (f"path {glob}" for glob in self.settings.path_instructions if globs.matches(path, [glob]))
+        files = (f"file {name}" for name in self.guideline_digests if self._speaks_for(name, path))
+        return {self.digests[name] for name in ("instructions", "language", *by_path, *files)}
+
+    def prompt_digests(self, agent: str, paths: Sequence[str]) -> list[str]:
+        """Of all that an agent may be told on a change to these files."""
+        by_path = (f"path {glob}" for glob in self.instructions_for(paths))
+        files = (f"file {name}" for name in self.guideline_digests)
+        return [self.digests[name] for name in ("instructions", "language", f"agent {agent}", *by_path, *files)]
+
+    def instructions_for(self, paths: Sequence[str]) -> dict[str, str]:
+        every = self.settings.path_instructions.items()
+        return {glob: text for glob, text in every if any(globs.matches(path, [glob]) for path in paths)}
+
+    def guidelines_for(self, path: str) -> list[str]:
+        return [name for name in self.guidelines if self._speaks_for(name, path)]
+
+    def _speaks_for(self, guideline: str, path: str) -> bool:
+        return globs.matches(path, self.guideline_scopes.get(guideline, "**"))
+
+    @property
+    def usual_level(self) -> str:
+        """Of a file that has none of its own."""
+        return highest(self.settings.level, self.asked_level or self.settings.level)
+
+    def levels(self, path: str) -> tuple[str, str]:
+        """The one that is configured for a file, and the one that was asked for, or else the same again."""
+        by_path = reversed(self.settings.path_levels.items())
+        configured = next((level for glob, level in by_path if globs.matches(path, [glob])), self.settings.level)
+        return configured, self.asked_level or configured
+
+    def level(self, path: str) -> str:
+        return highest(*self.levels(path))
+
+    def is_minor(self, finding: Finding) -> bool:
+        """Below its file's level, and so shown only in the check."""
+        return finding.priority > LOWEST_INLINE[self.level(finding.place.path)]
+
+    def agent(self, name: str) -> Agent | None:
+        return next((agent for agent in self.agents if agent.name == name), None)

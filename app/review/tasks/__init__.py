@@ -1,0 +1,1 @@
+"""What each kind of task does. A task ends by calling `reconcile`."""
