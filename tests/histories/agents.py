@@ -4,7 +4,18 @@ import re
 
 from tests.fakes.model import Reply, submit
 from tests.fakes.panel import diff_of, docket, report, rule
-from tests.histories.oracle import FAULT, GUARD, LAX, SUBTLE, facts
+from tests.histories.oracle import (
+    CALLERS,
+    ELSEWHERE,
+    FAULT,
+    GUARD,
+    LAX,
+    STEPS,
+    SUBTLE,
+    facts,
+    is_misordered,
+    order_fault,
+)
 
 REVIEWERS_TROUBLES = ("fails", "dies late", "is hurried", "says nothing", "skips a file", "misquotes")
 LEADS_TROUBLES = ("fails", "dies late", "rules on nothing")
@@ -22,6 +33,8 @@ class Agents:
         trouble = self.troubles.get(request.seat)
         if trouble == "fails" or request.turn > 4:
             reply = FAILURE
+        elif "question from" in request.text:
+            reply = self._give_in(request)
         else:
             reply = self._lead(request, trouble) if request.seat == "lead" else self._reviewer(request, trouble)
         calls = " ".join(_brief(name, arguments) for name, arguments in reply.calls)
@@ -29,7 +42,7 @@ class Agents:
         return reply
 
     def _reviewer(self, request, trouble):
-        shown, lax = diff_of(request), LAX in request.system + request.text
+        shown, lax = diff_of(request), LAX in request.system
         if "close to a limit" in request.text:
             return Reply([submit("I did not get to the rest.")])
         if trouble == "is hurried" and request.turn == 0:
@@ -39,9 +52,9 @@ class Agents:
         if trouble == "skips a file" and shown:
             return Reply([("submit_output", {"summary": "I could not review this.", "unread": list(shown)})])
 
-        found = [] if lax else list(_faults(shown, request.seat))
+        found = [] if lax else list(self._faults(shown, request.seat))
         if found and "add_review_node" not in _calls_made(request):
-            self.oracle.reported |= {(line, priority) for _, line, priority in found}
+            self.oracle.reported |= {line for _, line, priority in found if priority == "p0"}
             return Reply([_report(*fault, misquoted=trouble == "misquotes") for fault in found])
         for (_, line, priority), result in zip(found, request.results, strict=False):
             if priority == "p0" and re.match(r"(Recorded as|This fault is already recorded as) F\d", result):
@@ -52,15 +65,34 @@ class Agents:
             self.oracle.read[request.seat, lax] |= facts(diff)
         return Reply([submit()])
 
+    def _faults(self, shown, seat):
+        for path, diff in shown.items():
+            for row in diff.split("\n"):
+                if row.startswith("+") and (fault := FAULT.search(row)):
+                    yield path, row[1:], "p0" if seat == "security" and SUBTLE in row else fault[1]
+        if is_misordered(re.sub(r"(?m)^-.*", "", shown.get(STEPS, ""))):
+            yield STEPS, order_fault(self.seed), "p0"
+
+    def _give_in(self, request):
+        """The lead withdraws whatever it is asked about."""
+        if request.turn:
+            return Reply([submit("You are right.")])
+        node, title = re.search(r"\[(F\d+)\] .*?(Fault \d+x\d+)", request.text).groups()
+        self.oracle.clear(title, "lead", lax=LAX in request.system)
+        return Reply([rule(node, "dismiss", "The caller checks.")])
+
     def _lead(self, request, trouble):
         """It looks at the head of its own round, which may no longer be the pull request's."""
         if trouble == "rules on nothing":
             return Reply([submit()])
         if request.turn == 0:
-            return Reply([("search", {"pattern": f"Fault {self.seed}x"})])
+            return Reply([("search", {"pattern": f"Fault {self.seed}x|(first|last)_step"})])
         if request.turn > 1:
             return FAILURE if trouble == "dies late" else Reply([submit()])
-        rulings = [self._ruling(node, text, request.results[0]) for node, text in docket(request).items()]
+        head = request.results[0]
+        if is_misordered(head):
+            head += f"\n{STEPS}\n{order_fault(self.seed)}"
+        rulings = [self._ruling(node, text, head) for node, text in docket(request).items()]
         return Reply(rulings if trouble == "dies late" else [*rulings, submit()])
 
     def _ruling(self, node, text, head):
@@ -75,21 +107,21 @@ class Agents:
         if gone:
             self.oracle.recorded -= {line for line in self.oracle.recorded if FAULT.search(line)[2] == title}
             return rule(node, "dismiss")
-        if "This report was refused" in text:
-            line = re.search(rf"value_.*# bug p\d: {title}\b.*", head)
-            return rule(node, path=re.findall(r"[\w/]+\.py", head[: line.start()])[-1], quote=line[0])
+        if "This finding was refused" in text:
+            line = re.search(rf"(value_|last_step).*# bug p\d: {title}\b.*", head)
+            return rule(node, path=re.findall(r"[\w/]+\.py", head[: line.start()])[-1], quote=_code(line[0]))
         return rule(node)
 
 
-def _faults(shown, seat):
-    for path, diff in shown.items():
-        for row in diff.split("\n"):
-            if row.startswith("+") and (fault := FAULT.search(row)):
-                yield path, row[1:], "p0" if seat == "security" and SUBTLE in row else fault[1]
+def _code(line):
+    return "last_step()" if line.startswith("last_step") else line
 
 
 def _report(path, line, priority, misquoted):
-    return report(path, "nothing_like_it()" if misquoted else line, FAULT.search(line)[2], priority)
+    title, quote = FAULT.search(line)[2], _code(line)
+    if ELSEWHERE in line:
+        path, quote = CALLERS, f"call({title.partition('x')[2]})"
+    return report(path, "nothing_like_it()" if misquoted else quote, title, priority)
 
 
 def _calls_made(request):

@@ -11,7 +11,7 @@ from app.review.workspace import workspaces
 from app.review.workspace.workspaces import Workspace
 from tests.histories import moves
 from tests.histories.agents import Agents
-from tests.histories.oracle import GATED, LAX, RULES, SKIP, Oracle, is_clean, loose_ends
+from tests.histories.oracle import CALLERS, GATED, SKIP, STEPS, Oracle, due_conclusion, loose_ends, rules_of
 from tests.pipelines.drawing import use
 
 MOVES = int(os.environ.get("MOVES", "6"))  # between the first review and the moves that should make it pass
@@ -43,12 +43,13 @@ class History:
         for _ in range(MOVES * 10):
             if made < MOVES and await self.make(move := self.rng.choice(choices)):
                 made += 1
-                hurried = move not in moves.AWAITED and self.rng.random() < 0.15
+                hurried = not self._at_rest and move not in moves.AWAITED and self.rng.random() < 0.15
                 await (self._hurry_on() if hurried else self.rest())
         for move in moves.ENDING:
             if await self.make(move):
                 await self.rest()
-        self._insist(loose_ends(self.pull))
+        for pull in self.repo.pulls.values():
+            self.insist(loose_ends(pull))
         assert self.pull.conclusion == "success"
 
     async def make(self, move):
@@ -56,9 +57,19 @@ class History:
             did = await move(self)
         except moves.NotNow:
             return False
+        if did is None:  # it consisted of others, and has come to rest
+            return True
         self.note(f"{did} [{self.pull.head[:7]} into {self.pull.base}]")
+        for branch in moves.BASES:
+            self.oracle.note_rules(self.repo, branch)
         self._at_rest = False
         return True
+
+    async def make_in_turn(self, *several):
+        """For a move that consists of others."""
+        for move in several:
+            await self.make(move)
+            await self.rest()
 
     def note(self, text):
         if self.agents.log:
@@ -66,7 +77,7 @@ class History:
             self.agents.log.clear()
         self.log.append(text)
 
-    async def rest(self, again=False):
+    async def rest(self, again=False, judging=True):
         """Delivers every webhook, waits for all that follows, and judges the check."""
         if self._at_rest and not again:
             return
@@ -77,15 +88,18 @@ class History:
         self.note(f"      check: {pull.conclusion}: {pull.check and pull.check['output']['title']}")
         if self.broken:
             raise self.broken
-        if self.check_refused:
+        self.untroubled &= rules_of(self.repo, pull.base) is not None
+        if not (self.paused or pull.draft):
+            self.oracle.note_rules(self.repo, pull.base, surely_read=True)
+        if self.check_refused or not judging:
             return
-        self._insist(self.oracle.objections(pull, pull.conclusion))
+        self.insist(self.oracle.objections(pull, pull.conclusion))
         for group in self.repo.queue.values():
             checks = self.repo.checks(group["head_sha"])
-            self._insist(self.oracle.objections(pull, checks and checks[-1]["conclusion"]), "in the merge queue")
+            self.insist(self.oracle.objections(pull, checks and checks[-1]["conclusion"]), "in the merge queue")
         self.repo.queue.clear()
-        if self.untroubled and not self.troubled and pull.conclusion != "success" and is_clean(pull):
-            self._insist(["a clean head, which nothing kept from being read, does not pass"])
+        if self.untroubled and not self.troubled and (due := due_conclusion(pull)) and pull.conclusion != due:
+            self.insist([f"a clean head, which nothing kept from being read, is not {due}"])
 
     @property
     def troubled(self):
@@ -120,24 +134,31 @@ class History:
                 again.guid += "-again"
             await self.story.github.redeliver(again)
 
-    def _insist(self, objections, where=""):
+    def insist(self, objections, where=""):
         assert not objections, f"{'; '.join(objections)} {where}"
 
     async def _set_up(self):
         rng, github = self.rng, self.story.github
+        level = rng.choice(["auto"] * 6 + ["light", "balanced"])
+        self.oracle = Oracle(self.seed, level, ["panel"], [])
+        self.agents = Agents(self.seed, self.oracle)
         files = {path: [self.line() for _ in range(12)] for path in ("cart.py", f"{GATED}tax.py")}
-        self.story.repo = self.repo = repo = github.repository(f"team-{self.seed}/shop", moves.texts(files))
+        fixed = {CALLERS: [f"call({number})" for number in range(100)], STEPS: moves.IN_ORDER}
+        self.story.repo = self.repo = repo = github.repository(f"team-{self.seed}/shop", moves.texts(files | fixed))
         repo.access |= {"maintainer": "admin", "writer": "write"}
         self.root = repo.main
         repo.advance({"dropped.py": self.line(f"bug p0: Fault {self.seed}x0" if rng.random() < 0.5 else "") + "\n"})
-        repo.advance({RULES: f"instructions: {LAX}\n"}, "lax")
-        repo.set_branch("release", repo.main)
+        start = repo.main
+        for branch in moves.BASES:
+            repo.set_branch(branch, start)
+            if rng.random() < (0.6 if branch == "side" else 0.15):
+                self.note(moves.set_rules(self, branch, rng.choice(moves.SETTINGS)))
+        self.stage.webhooks(repo.installation_id).clear()
         async with self.story.tx() as tx:
             await workspaces.learn(tx, Workspace(id=repo.installation_id, account=repo.owner))
-        level = rng.choice(["auto"] * 4 + ["light", "balanced"])
         await self.story.configure(level=level, skip_labels=[SKIP])
-        self.oracle = Oracle(level, ["panel"], [])
-        self.agents = Agents(self.seed, self.oracle)
+        for branch in moves.BASES:
+            self.oracle.note_rules(repo, branch)
         self.note(f"level {level}")
         self.has_template = rng.random() < 0.4
         if self.has_template:
@@ -146,9 +167,9 @@ class History:
             await self.stage.repeat_jobs(repo.installation_id, moment)
             self.note(f"every job runs twice, {'at once' if moment == 'INSERT' else 'in turn'}")
         files["cart.py"].insert(3, first := self.line(moves.fault(self) if rng.random() < 0.5 else ""))
-        head = repo.commit(repo.main, moves.texts(files), "Open")
+        head = repo.commit(start, moves.texts(files), "Open")
         self.edits[head] = files
-        base, draft = rng.choice(["main"] * 7 + ["lax"]), rng.random() < 0.1
+        base, draft = rng.choice(["main"] * 7 + ["side"]), rng.random() < 0.1
         self.pull = await repo.open(head=head, base=base, title=f"History {self.seed}", draft=draft)
         self.untroubled = not draft
         self.note(f"open {'a draft' if draft else 'it'} into {base} with {first}")

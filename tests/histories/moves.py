@@ -1,15 +1,47 @@
-"""What can happen to a pull request. Each move says what it did, or raises NotNow."""
+"""What can happen to a pull request. Each move says what it did, unless it consists of others, or raises NotNow."""
 
 import copy
+import json
+import re
+from functools import partial
 
 from app.review.actions import pipeline_actions
-from app.store import outbox
 from app.store.errors import Refused
 from tests.histories.agents import LEADS_TROUBLES, REVIEWERS_TROUBLES
-from tests.histories.oracle import BROKEN, FAULT, GUARD, PANELS, SKIP, SUBTLE
+from tests.histories.oracle import (
+    BROKEN,
+    ELSEWHERE,
+    FAULT,
+    GATED,
+    GUARD,
+    LAX,
+    PANELS,
+    RULES,
+    SKIP,
+    STEPS,
+    SUBTLE,
+    TYPO,
+    files_of,
+    rules_of,
+    stale_headings,
+)
 from tests.pipelines.drawing import runs_of
 
 FIRST_LINES = 24  # the numbers up to this are the base's
+BASES = "main", "release", "side"
+SETTINGS = [
+    {"gate": "never"},
+    {"gate": "never"},
+    {"gate": "hold"},
+    {"second_person": True},
+    {"instructions": LAX},
+    {"language": f"English. {LAX}"},
+    {"path_instructions": {f"{GATED}**": LAX}},
+]
+IN_ORDER = ["first_step()", "second_step()", "last_step()"]
+MOVED_UP = ["last_step()", "first_step()", "second_step()"]
+REALIGNED = ["last_step()", "first_step()  # may raise", "second_step()  # for the log"]  # git now keeps the first line
+POSTED = re.compile(r"\*\*(F\d+) · p\d · (Fault \d+x\d+)")
 
 
 class NotNow(Exception):
@@ -55,9 +87,9 @@ async def _moved(history, files, pushing):
     history.untroubled = not history.troubled
 
 
-async def _push(history, files, did):
+async def _push(history, files, did, steps=None):
     files = {path: lines for path, lines in files.items() if lines}
-    changes = dict.fromkeys(_files(history)) | texts(files)
+    changes = dict.fromkeys(_files(history)) | texts(files | ({STEPS: steps} if steps else {}))
     amend = history.rng.random() < 0.2
     await _moved(history, files, (history.pull.amend if amend else history.pull.push)(changes))
     return f"{'amend' if amend else 'push'}: {did}"
@@ -89,13 +121,29 @@ async def plant_subtly(history):
     return await _push(history, files, f"add {line}")
 
 
-async def _plant_alone(history, priority, subtle=""):
-    """Any other p0 would keep the check red, and hide what becomes of this one."""
-    files = {path: [line for line in lines if not FAULT.search(line)] for path, lines in _files(history).items()}
-    _insert(
-        history, files, line := history.line(f"bug {priority}: Fault {history.seed}x{next(history.numbers)}{subtle}")
-    )
-    return await _push(history, files, f"delete every fault, and add {line}")
+def _faultless(history):
+    """Any other p0 would keep the check red, and hide what becomes of the next."""
+    return {path: [line for line in lines if not FAULT.search(line)] for path, lines in _files(history).items()}
+
+
+async def _plant_alone(history, priority="p0", kind=""):
+    line = history.line(f"bug {priority}: Fault {history.seed}x{next(history.numbers)}{kind}")
+    _insert(history, files := _faultless(history), line)
+    return await _push(history, files, f"delete every fault, and add {line}", IN_ORDER)
+
+
+async def plant_elsewhere(history):
+    return await _plant_alone(history, kind=ELSEWHERE)
+
+
+async def realign(history):
+    """The next of three: move a line up, make git see its neighbours as moved instead, and take in the base."""
+    steps = files_of(history.repo, history.pull.head)[STEPS].splitlines()
+    if steps == IN_ORDER:
+        return await _push(history, _faultless(history), "delete every fault, and move the last step up", MOVED_UP)
+    if steps == MOVED_UP:
+        return await _push(history, _files(history), "comment on the other steps", REALIGNED)
+    return await catch_up(history)
 
 
 async def delete(history):
@@ -176,22 +224,84 @@ async def force_push(history):
 
 async def catch_up(history):
     pull = history.pull
-    need(pull.base != "lax")
     history.repo.advance({f"base_{next(history.numbers)}.py": history.line() + "\n"}, pull.base)
     how = history.rng.choice([pull.rebase, pull.merge_base_branch])
-    await _moved(history, _files(history), how())
+    try:
+        await _moved(history, _files(history), how())
+    except LookupError:
+        return "advance the base, which conflicts"
     return f"advance the base, and {how.__name__}"
 
 
-async def retarget(history):
-    need(not history.pull.draft)
-    await history.pull.retarget(history.rng.choice(sorted({"main", "release", "lax"} - {history.pull.base})))
+async def retarget(history, branch=None):
+    need(not history.pull.draft and branch != history.pull.base)
+    await history.pull.retarget(branch or history.rng.choice([each for each in BASES if each != history.pull.base]))
     return "retarget"
+
+
+def set_rules(history, branch, rules):
+    history.repo.advance({RULES: "".join(f"{key}: {json.dumps(value)}\n" for key, value in rules.items())}, branch)
+    return f"{branch} sets {rules}"
+
+
+async def change_rules(history):
+    """Mostly of the base. It drops what is set, adds a setting, or makes the file invalid."""
+    need(not history.pull.draft)
+    rng = history.rng
+    branch = history.pull.base if rng.random() < 0.85 else rng.choice(BASES)
+    rules = rules_of(history.repo, branch) or {}
+    if rules and rng.random() < 0.6:
+        return set_rules(history, branch, rng.choice([{}, {}, rules | {TYPO: "light"}]))
+    return set_rules(history, branch, rules | rng.choice([*SETTINGS, {TYPO: "light"}]))
+
+
+async def ask_for_a_second_person(history):
+    rules = rules_of(history.repo, history.pull.base) or {}
+    need(not history.pull.draft and not rules.get("second_person"))
+    return set_rules(history, history.pull.base, rules | {"second_person": True})
+
+
+async def mend_the_rules(history):
+    rules = rules_of(history.repo, history.pull.base)
+    need(rules is None or rules.get("gate") == "never")
+    return set_rules(history, history.pull.base, {})
+
+
+async def clear_on_another_branch(history):
+    """The author takes a p0 to a branch that may ask for no second person, has it cleared there, and returns."""
+    home, rng = history.pull.base, history.rng
+    need(not history.pull.draft and home != "side")
+    await history.make(ask_for_a_second_person)
+    there = [partial(retarget, branch="side"), rng.choice([dismiss_as_the_author, dismiss_as_the_author, argue])]
+    trip = [*there, partial(retarget, branch=home)]
+    await history.make_in_turn(_plant_alone, *([_pause, *trip, resume] if rng.random() < 0.6 else trip))
+
+
+async def merge_through_side(history):
+    """Merges into `side`, and goes on with a pull request from there into main."""
+    need(not history.pull.draft and len(history.repo.pulls) == 1)
+    await history.make(partial(retarget, branch="side"))
+    await history.make_in_turn(*[dismiss_as_the_author] * (history.rng.random() < 0.7), _merge_and_open)
+
+
+async def _merge_and_open(history):
+    await history.rest()
+    files = _files(history)
+    try:
+        await history.pull.merge()
+    except LookupError:
+        raise NotNow from None
+    await history.rest(again=True, judging=False)
+    history.oracle.forget_findings()
+    history.pull = await history.repo.open(head=history.repo.branches["side"], title=history.pull.title)
+    history.edits, history.paused = {history.pull.head: files}, False
+    history.untroubled = not history.troubled
+    return "merge, and open that into main"
 
 
 async def rewind(history):
     pull = history.pull
-    need(not pull.draft and pull.base != "lax" and history.repo.branches[pull.base] != history.root)
+    need(not pull.draft and history.repo.branches[pull.base] != history.root)
     await history.story.github.force_push(history.repo, history.root, pull.base)
     return "rewind the base"
 
@@ -199,20 +309,27 @@ async def rewind(history):
 async def enqueue(history):
     await history.rest()
     need(history.pull.conclusion == "success")
-    await history.repo.enqueue(history.pull)
+    try:
+        await history.repo.enqueue(history.pull)
+    except LookupError:
+        raise NotNow from None
     return "join the merge queue"
 
 
 # People
 
 
+async def _pause(history):
+    did = await _command(history, "pause")
+    history.paused = True
+    await history.rest(again=True)
+    return did
+
+
 async def pause(history):
     if history.paused:
         return await resume(history)
-    did = await _command(history, "pause")
-    await history.rest(again=True)
-    history.paused = True
-    return f"{did}; {await history.rng.choice([plant, add])(history)}"
+    return f"{await _pause(history)}; {await history.rng.choice([plant, add])(history)}"
 
 
 async def resume(history):
@@ -233,13 +350,26 @@ async def review(history):
     return await _command(history, history.rng.choice(["review", "review full"]))
 
 
-async def dismiss(history):
+async def dismiss(history, by="maintainer"):
+    """Or defers. Mostly the newest finding."""
     await history.rest()
-    need(history.pull.inline)
-    comment = history.rng.choice(history.pull.inline)
-    history.oracle.dismiss(comment)
-    await history.pull.reply("maintainer", comment, "/quorum dismiss It is meant so.")
-    return f"dismiss {comment['body'].splitlines()[0]}"
+    pull, rng = history.pull, history.rng
+    posted = need(sorted(set(POSTED.findall(pull.page)), key=lambda found: int(found[0][1:])))
+    node, title = posted[-1] if rng.random() < 0.7 else rng.choice(posted)
+    history.oracle.clear(title, by)
+    await pull.comment(by, command := f"/quorum {rng.choice(['dismiss', 'dismiss', 'defer'])} {node} It is meant so.")
+    return f"{by}: {command} ({title})"
+
+
+async def dismiss_as_the_author(history):
+    return await dismiss(history, history.pull.author)
+
+
+async def argue(history):
+    await history.rest()
+    comment = need(history.pull.inline)[-1]
+    await history.pull.reply(history.pull.author, comment, "Does the caller not check that?")
+    return f"the author argues against {comment['body'].splitlines()[0]}"
 
 
 async def label(history):
@@ -332,14 +462,30 @@ async def overtake_a_refused_check(history):
     return await _command(history, "review security")
 
 
+async def overtake_a_refused_review(history):
+    async def refused(_):
+        history.spoiling = "/reviews", "refuses"
+        return f"GitHub refuses /reviews; {await _plant_alone(history, 'p2')}"
+
+    await history.rest()
+    await history.make_in_turn(refused, plant, history.rng.choice([retry_writes, retry_writes, discard_writes]))
+
+
 async def retry_writes(history):
     await history.rest()
-    async with history.story.tx() as tx:
-        failed = [row["id"] for row in await tx.fetch("SELECT id FROM outbox WHERE status = 'failed' ORDER BY id")]
-        for write_id in failed:
-            await outbox.retry(tx, write_id)
+    earlier = len(history.pull.reviews)
+    count = await history.stage.press(history.repo.installation_id, "retry")
     history.check_refused = False
-    return f"retry {len(need(failed))} refused writes"
+    history.note(f"retry {need(count)} refused writes")
+    await history.rest(again=True)
+    history.insist(stale_headings(history.pull, history.pull.reviews[earlier:]))
+
+
+async def discard_writes(history):
+    """Never a check, which would stay as it was through no fault of the service."""
+    await history.rest()
+    need(not history.check_refused)
+    return f"discard {need(await history.stage.press(history.repo.installation_id, 'discard'))} refused writes"
 
 
 async def mend_everything(history):
@@ -347,7 +493,7 @@ async def mend_everything(history):
     files.pop(BROKEN, None)
     _insert(history, files, history.line(), "last.py")
     changes = dict.fromkeys(_files(history)) | texts({path: lines for path, lines in files.items() if lines})
-    await _moved(history, files, history.pull.push(changes | {"dropped.py": history.line() + "\n"}))
+    await _moved(history, files, history.pull.push(changes | texts({"dropped.py": [history.line()], STEPS: IN_ORDER})))
     return "push: mend everything"
 
 
@@ -361,6 +507,11 @@ THEMES = {
     "seats": [trouble_a_seat, trouble_a_seat, trouble_a_seat, calm_the_seats, review, run_by_hand, retry_a_run],
     "steps": [break_the_script, break_the_script, trouble_a_seat, run_by_hand, retry_a_run, dispatch, add],
     "writes": [spoil_writes, spoil_writes, overtake_a_refused_check, retry_writes, dismiss, dispatch, rewind, mend],
+    "old writes": [overtake_a_refused_review, spoil_writes, retry_writes, discard_writes, dismiss, mend, review],
+    "rules": [change_rules, change_rules, change_rules, plant, pause, retarget, dismiss_as_the_author, ready],
+    "second person": [clear_on_another_branch, ask_for_a_second_person, dismiss_as_the_author, argue, retarget, ready],
+    "merges": [plant_elsewhere, plant_elsewhere, merge_through_side, merge_through_side, add, change_rules, ready],
+    "alignment": [realign, realign, realign, realign, catch_up, force_push, retarget, ready],
 }
-AWAITED = (dismiss, enqueue)  # the oracle could not tell which head they were meant for
-ENDING = [retry_writes, calm_the_seats, resume, unlabel, ready, mend_everything]
+AWAITED = (dismiss, dismiss_as_the_author, argue, enqueue)  # the oracle could not tell which head they were meant for
+ENDING = [retry_writes, calm_the_seats, resume, unlabel, ready, mend_the_rules, mend_everything]

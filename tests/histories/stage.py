@@ -11,6 +11,7 @@ from tests.histories.agents import FAILURE
 # A Deliver that only waits out a lease has nothing to send, and a round's deadline is far off.
 BUSY = f"""SELECT {WORKSPACE} FROM pgqueuer
            WHERE status = 'picked' OR status = 'queued' AND entrypoint <> 'Deliver' AND execute_after < now() + '5 min'
+           UNION SELECT workspace_id FROM rounds WHERE status = 'queued'
            UNION SELECT workspace_id FROM outbox WHERE status = 'pending'"""
 # A copy is known by the space after its payload. It runs beside the job (INSERT) or after it (DELETE).
 REPEAT_JOBS = f"""
@@ -28,8 +29,8 @@ LOOK_SECONDS = 0.2
 
 
 class Stage:
-    def __init__(self, story):
-        self.story = story
+    def __init__(self, story, operator):
+        self.story, self.operator = story, operator
         self.histories = {}  # by seed
         self._webhooks = defaultdict(list)  # not yet delivered, by installation
         self._waiting = []
@@ -49,6 +50,16 @@ class Stage:
     async def repeat_jobs(self, workspace_id, moment):
         async with self.story.services.db.system() as tx:
             await tx.execute("INSERT INTO repeats VALUES ($1, $2)", workspace_id, moment)
+
+    async def press(self, workspace_id, button):
+        """Presses "retry" or "discard" on each write that GitHub refused, the oldest first. Gives their number."""
+        async with self.story.services.db.workspace(workspace_id) as tx:
+            refused = await tx.fetch("SELECT id FROM outbox WHERE status = 'failed' ORDER BY id")
+        for row in refused:
+            page = f"/workspaces/{workspace_id}/observability"
+            pressed = await self.operator.act(page, f"{button}_write", write_id=row["id"])
+            assert pressed.status_code == 303, pressed.text
+        return len(refused)
 
     def webhooks(self, workspace_id):
         """Those that wait to be delivered. The caller takes from the list what it delivers."""

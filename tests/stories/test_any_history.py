@@ -1,7 +1,7 @@
 """Whatever happens to a pull request, its check passes only if that was earned, and does pass when it was.
 
-`HISTORIES=1000-1199 pytest -s tests/stories/test_any_history.py` plays those seeds instead of the usual ones, and tells
-of each as it ends. A seed fixes the set-up and the moves, but not how the service's work interleaves with them.
+`HISTORIES=1000-1499 pytest -n 2 tests/stories/test_any_history.py` plays those seeds instead of the usual ones.
+A seed fixes the set-up and the moves, but not how the service's work interleaves with them.
 """
 
 import asyncio
@@ -17,12 +17,24 @@ from tests.histories.history import History
 from tests.histories.oracle import BROKEN
 from tests.histories.stage import Stage
 from tests.pipelines.drawing import define
+from tests.web.conftest import person  # noqa: F401
 
-# Between them: a failing script, a rewound base, a late retry, a fix taken back, a retarget, hurried and misquoting
-# seats, a label, a dismissal, a pause, and jobs that run twice. A change to the moves gives each seed another history.
-USUAL = [1, 3, 6, 9, 12, 16, 54, 70]
+# A change to the moves gives each seed another history.
+USUAL = [
+    8,  # a failing script, a guard, a force-push, and jobs that run twice
+    13,  # the base asks for a second person after the author's dismissal
+    14,  # a label that skips reviews
+    15,  # a rewound base, and a refused check
+    21,  # a realigned diff
+    54,  # the base drops `gate: never`
+    55,  # a late review
+    66,  # the author defers a p0 on another branch, during a pause
+    100,  # a p0 outside the diff is dismissed, and merged through another branch
+    101,  # the base drops its instructions for a path
+]
 FIRST, _, LAST = os.environ.get("HISTORIES", "").partition("-")
 SEEDS = range(int(FIRST), int(LAST or FIRST) + 1) if FIRST else USUAL
+BATCHES = [SEEDS[start : start + 50] for start in range(0, len(SEEDS), 50)]  # for pytest's workers to share out
 AT_ONCE = 8
 MOST_SECONDS = 600  # for one history, on a machine that is busy with other things
 
@@ -35,10 +47,17 @@ async def has_sandbox():
     return True
 
 
-@pytest.mark.timeout(MOST_SECONDS * len(SEEDS))
-async def test_a_check_passes_when_all_was_read_and_no_p0_stands_and_never_otherwise(unstarted, monkeypatch, request):
-    story, failures, seeds = unstarted, [], iter(SEEDS)
-    monkeypatch.setenv("QUORUM_ADMITTED_ACCOUNTS", ",".join(f"team-{seed}" for seed in SEEDS))
+@pytest.mark.timeout(MOST_SECONDS * len(BATCHES[0]))
+@pytest.mark.parametrize("batch", BATCHES, ids=lambda batch: f"from {batch[0]}")
+async def test_a_check_passes_when_all_was_read_and_no_p0_stands_and_never_otherwise(
+    unstarted,
+    person,  # noqa: F811
+    monkeypatch,
+    request,
+    batch,
+):
+    story, failures, seeds = unstarted, [], iter(batch)
+    monkeypatch.setenv("QUORUM_ADMITTED_ACCOUNTS", ",".join(f"team-{seed}" for seed in batch))
     await story.start()
     await story.settled(MOST_SECONDS)
     await define(story, f"test ! -e {BROKEN} && echo {{}}")
@@ -58,6 +77,6 @@ async def test_a_check_passes_when_all_was_read_and_no_p0_stands_and_never_other
             else:
                 print(f"HISTORIES={seed} passed", flush=True)
 
-    async with Stage(story).set() as stage:
+    async with Stage(story, await person("operator")).set() as stage:
         await asyncio.gather(*(play_on(stage) for _ in range(AT_ONCE)))
     assert not failures, "the moves of these seeds are in the output"
