@@ -331,3 +331,16 @@ async def test_another_branchs_valid_rules_do_not_stand_in_for_an_invalid_file(s
     pull = await story.reviewed(None, head=head, base="side")
     await story.after(pull.retarget("main"))
     assert pull.conclusion == "action_required" and "quorum.yml" in check(pull)[1]
+
+
+@pytest.mark.parametrize("command", ["forget L1", "reopen F1"])
+async def test_a_finding_that_a_lesson_held_back_returns_once_the_lesson_is_gone(story, command):
+    first = await story.after(story.repo.open({"a.py": bug()}))
+    await story.after(first.comment("maintainer", "/quorum dismiss F1 Totals are never zero."))
+    story.model.answer = scripted(lead=ruling_on_all("dismiss", "Covered by L1."))
+    second = await story.after(story.repo.open({"a.py": bug(code="share = total / 0")}))
+    assert second.conclusion == "success"
+
+    story.model.answer = panel
+    await story.after(first.comment("maintainer", f"/quorum {command}"))
+    assert check(second) == BLOCKED

@@ -6,7 +6,6 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from app.review.storage import lessons
 from app.review.storage.rules import Rules
 from app.review.storage.spaces import Space
 from app.review.workspace import agents, settings
@@ -61,13 +60,14 @@ async def present(tx: Tx, space: Space) -> PresentRules | None:
     """None if the base branch has never been read."""
     if (branch := await find(tx, space)) is None:
         return None
+    lessons = await tx.fetch("SELECT id FROM lessons WHERE repository_id = $1", space.repository_id)
     return PresentRules(
         await settings.in_force(tx, space.repository_id, branch.file_values or {}),
         await agents.every(tx),
         branch.tip,
         branch.files_digest,
         branch.file_values is not None,
-        frozenset(lesson.id for lesson in await lessons.of(tx, space.repository_id)),
+        frozenset(row["id"] for row in lessons),
     )
 
 

@@ -7,6 +7,7 @@ from pathlib import PurePosixPath
 
 from pydantic import BaseModel
 
+from app.review.storage import branch_rules
 from app.review.storage.findings import Finding
 from app.source import globs
 from app.source.secrets.masking import mask
@@ -122,8 +123,10 @@ async def forget(tx: Tx, repository_id: int, lesson_id: int, actor: str) -> None
     if (text := await tx.fetchval(query, repository_id, lesson_id)) is None:
         raise Refused(f"This repository has no lesson L{lesson_id}.")
     await audit.record(tx, actor, "lesson.forget", repository_id=repository_id, lesson=lesson_id, text=text)
+    await branch_rules.judge_again(tx, repository_id)
 
 
 async def forget_dismissal(tx: Tx, repository_id: int, pr_number: int, finding: int) -> None:
-    query = "DELETE FROM lessons WHERE repository_id = $1 AND pr_number = $2 AND finding = $3"
-    await tx.execute(query, repository_id, pr_number, finding)
+    query = "DELETE FROM lessons WHERE repository_id = $1 AND pr_number = $2 AND finding = $3 RETURNING id"
+    if await tx.fetch(query, repository_id, pr_number, finding):
+        await branch_rules.judge_again(tx, repository_id)

@@ -97,7 +97,6 @@ async def remember(visit: Visit) -> Response:
 async def forget(visit: Visit) -> Response:
     async with visit.tx() as tx:
         await lessons.forget(tx, visit.repository.id, visit.number("lesson_id"), visit.actor)
-        await branch_rules.judge_again(tx, visit.repository.id)
     return visit.redirect(notice="deleted")
 
 
