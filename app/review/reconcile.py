@@ -61,20 +61,18 @@ async def _start_missing_work(tx: Tx, state: State) -> bool:
             await readings.erase(tx, state.space.id, task.hunks, task.assignment.reader)
         if task.second_opinion:  # until it is given, the dismissal does not stand
             await findings.save(tx, *(transitions.reconsider(f) for f in state.findings if f.number in task.findings))
-    await _announce(tx, state, added)
+    await _say_who_joined(tx, state, added)
     every = [*state.tasks, *added]
     preparing = [task for task in added if task.kind == "prepare" and state.round.status == "running"]
     await tasks.start(tx, [task.id for task in (*preparing, *plan.startable(every))])
     return any(task.active for task in every)
 
 
-async def _announce(tx: Tx, state: State, added: Sequence[Task]) -> None:
+async def _say_who_joined(tx: Tx, state: State, added: Sequence[Task]) -> None:
     for assignment, group in groupby((task for task in added if task.has_agent), lambda task: task.assignment):
         assert state.prepared
-        own = list(group)
-        await spaces.say(
-            tx, state.space.id, to_space("joined", agent=state.prepared.rules.agent(assignment.agent), tasks=own)
-        )
+        agent = state.prepared.rules.agent(assignment.agent)
+        await spaces.say(tx, state.space.id, to_space("joined", agent=agent, tasks=list(group)))
 
 
 async def _give_verdict(tx: Tx, state: State) -> None:

@@ -181,7 +181,7 @@ async def test_an_outsiders_code_runs_only_at_the_head_that_a_maintainer_allowed
 
 
 async def test_a_maintainer_asks_for_a_proof_and_the_agent_has_a_few_tries(story, monkeypatch):
-    monkeypatch.setattr("app.review.proofs.equipment.MAX_RUNS", 2)
+    monkeypatch.setattr("app.review.proofs.proof_tools.MAX_RUNS", 2)
     story.model.answer = reporting(None)
     pull = await wrong_tax(story)
     tries = [[("run", {"script": script, "node": "F1"})] for script in (PROOF, "false", "echo third")]

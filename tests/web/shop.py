@@ -3,8 +3,8 @@
 import asyncio
 
 from app.review.agents import questions
-from app.review.agents.questions import Asked
 from app.review.storage import lessons
+from app.review.storage.questions import Asked
 from tests.fakes.model import Reply, submit
 from tests.fakes.panel import bug, docket, panel, report, rule, scripted
 from tests.story import until

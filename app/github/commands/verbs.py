@@ -8,9 +8,9 @@ from functools import partial
 from app.github.services import Services
 from app.review.actions import proof_actions, review_actions
 from app.review.agents import questions
-from app.review.agents.questions import Asked
 from app.review.storage import branch_rules, findings, lessons, posts
 from app.review.storage.findings import Status
+from app.review.storage.questions import Asked
 from app.review.storage.rules import Rules
 from app.review.storage.spaces import Space
 from app.review.text.wording import phrase

@@ -77,11 +77,11 @@ class Preview:
         change = await self.change()
         tasks = fresh = cached = 0
         for part in parts.split(change.hunks, PART_CHARACTERS):
-            sitting = 1 + max(len(PANELS[self.rules.level(path)]) for path in {hunk.path for hunk in part})
+            agents = 1 + max(len(PANELS[self.rules.level(path)]) for path in {hunk.path for hunk in part})
             shared = PROMPT_TOKENS + parts.size(part) // CHARACTERS_IN_A_TOKEN
-            tasks += sitting
-            fresh += shared + sitting * LOOKUP_TOKENS
-            cached += shared * (sitting * CALLS - 1)
+            tasks += agents
+            fresh += shared + agents * LOOKUP_TOKENS
+            cached += shared * (agents * CALLS - 1)
         read, written = fresh + cached, tasks * OUTPUT_TOKENS
         price = _price(model or "", read, cached, written)
         return Estimate(

@@ -1,10 +1,10 @@
 """`/quorum prove`. The caller has checked that the actor is a maintainer, and has seen the present head."""
 
 from app.review.agents import questions
-from app.review.agents.questions import Asked
 from app.review.proofs import heads
 from app.review.proofs.wording import to_proofs
 from app.review.storage import findings
+from app.review.storage.questions import Asked
 from app.review.storage.spaces import Space
 from app.store import audit
 from app.store.database import Tx
@@ -28,9 +28,7 @@ async def prove(
         wanted = [await findings.get(tx, space.id, number) for number in numbers]
     else:
         standing = [finding for finding in await findings.of(tx, space.id) if finding.status == "open"]
-        unproved = [
-            finding for finding in standing if not (finding.proof and finding.proof.still_fails(space.head_sha))
-        ]
+        unproved = [each for each in standing if not (each.proof and each.proof.still_fails(space.head_sha))]
         wanted = sorted(unproved, key=lambda finding: finding.priority)[:MOST_AT_ONE_ASKING]
     for finding in wanted:
         text = to_proofs("request", finding=finding)

@@ -228,11 +228,9 @@ async def _start_dispatch(
 async def _check_scopes(tx: Tx, space: Space, assignments: Sequence[Assignment]) -> None:
     if prepared := await loading.change_now(tx, space):
         paths = [file.path for file in prepared.files if not (file.exempt or file.unreadable)]
-        if empty := next(
-            (assignment for assignment in assignments if assignment.scope and not any(map(assignment.covers, paths))),
-            None,
-        ):
-            raise Refused(to_space("empty_scope", assignment=empty))
+        for assignment in assignments:
+            if assignment.scope and not any(map(assignment.covers, paths)):
+                raise Refused(to_space("empty_scope", assignment=assignment))
 
 
 def _ruling(space: Space, actor: str, reason: str) -> Ruling:

@@ -42,18 +42,18 @@ async def build(rules: Rules, change: Change, hunks: Sequence[Hunk], alerts: Seq
 
 
 def _guidelines(rules: Rules, paths: set[str]) -> dict[str, str]:
-    """Those that speak for these paths. Each has its share of the room, and the short ones leave theirs to the long."""
-    speaking = {name for path in paths for name in rules.guidelines_for(path)} if paths else rules.guidelines
+    """Those that apply to these paths. They share one limit, and what the short ones leave goes to the long ones."""
+    applying = {name for path in paths for name in rules.guidelines_for(path)} if paths else rules.guidelines
     by_text: dict[str, str] = {}  # AGENTS.md and CLAUDE.md are often one text
     for name, text in rules.guidelines.items():
         scope = rules.guideline_scopes.get(name, EVERYWHERE)
-        if name in speaking:
+        if name in applying:
             is_evident = scope in (EVERYWHERE, [f"/{name.rpartition('/')[0]}/**"])
             by_text.setdefault(text, name if is_evident else f"{name}, for {' '.join(scope)}")
-    room, shown = GUIDELINE_CHARACTERS, dict[str, str]()
+    left, shown = GUIDELINE_CHARACTERS, dict[str, str]()
     for text in sorted(by_text, key=len):
-        shown[text] = clipped(text, room // (len(by_text) - len(shown)))
-        room -= len(shown[text])
+        shown[text] = clipped(text, left // (len(by_text) - len(shown)))
+        left -= len(shown[text])
     return {label: shown[text] for text, label in by_text.items()}
 
 

@@ -80,8 +80,8 @@ async def _code_around(change: Change, own: Sequence[Finding], context: Context)
         evidence = {number for place in here if place in cited for number in range(place.start, place.end + 1)}
         return numbered(file.lines, around - (context.shown.get(file.path, set()) - evidence))
 
-    code, room = {}, CODE_CHARACTERS
+    code, left = {}, CODE_CHARACTERS
     for path in dict.fromkeys(place.path for place in places):
-        if 0 < len(text := await asyncio.to_thread(write, File(path, texts.get(path, "")))) <= room:
-            code[path], room = text, room - len(text)
+        if 0 < len(text := await asyncio.to_thread(write, File(path, texts.get(path, "")))) <= left:
+            code[path], left = text, left - len(text)
     return code

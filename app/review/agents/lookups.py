@@ -23,15 +23,15 @@ from app.source.diff.change import Change, render
 from app.source.formats import notebooks
 from app.source.git.programs import SourceError
 from app.source.snapshot import Match, Snapshot
-from app.source.symbols import lookup as symbols
 from app.source.symbols.excerpts import WIDEST_LINE, clipped, numbered
+from app.source.symbols.lookup import look_up
 from app.source.symbols.outline import File, is_test
 from app.store.database import Database
 
 MAX_MATCHES, MAX_COUNTED = 60, 5000  # those past the first are only counted, by file
 MAX_PATHS, MAX_OTHER_FILES = 300, 60
 MAX_CHARACTERS = 58_000  # of one result
-ROOM = MAX_CHARACTERS - 6000  # for lines of code
+MAX_CODE = MAX_CHARACTERS - 6000  # characters, of those
 CONTEXT_LINES, MOST_UNASKED = 80, 8  # if the model names no context: shared among the matches, and on each side of one
 MATCH_WIDTH = 240
 
@@ -62,7 +62,7 @@ class Lookups:
         end = min(wanted.end if wanted.end and wanted.end >= start else len(lines), len(lines))
         filler = notebooks.FILLER if notebooks.is_notebook(path) else None
         numbers = [number for number in range(start, end + 1) if lines[number - 1] != filler]
-        width = max(WIDEST_LINE, ROOM // (2 * len(numbers) or 1))  # a long line can be read by asking for it alone
+        width = max(WIDEST_LINE, MAX_CODE // (2 * len(numbers) or 1))  # a long line can be read by asking for it alone
         fitting = _fitting(lines, numbers, width)
         last = end if fitting == numbers else numbers[len(fitting)] - 1
         text = numbered(lines, fitting, width)
@@ -95,7 +95,7 @@ class Lookups:
         return _say("found", result=result, unsearched=unsearched, shown=listing)
 
     async def find_symbol(self, symbol: Symbol, _: Call) -> str:
-        definitions, references = await symbols.look_up(self._head, symbol.name)
+        definitions, references = await look_up(self._head, symbol.name)
         return _say("symbol", definitions=definitions, references=_listing(references, {}, 0))
 
     async def view_diff(self, files: Files, _: Call) -> str:
@@ -151,18 +151,18 @@ def _matching(paths: Sequence[str], glob: str) -> list[str]:
 
 def _fitting(lines: Sequence[str], numbers: Sequence[int], width: int) -> list[int]:
     lengths = accumulate(len(numbered(lines, [number], width)) + 1 for number in numbers)
-    return [number for number, length in zip(numbers, lengths, strict=True) if length <= ROOM]
+    return [number for number, length in zip(numbers, lengths, strict=True) if length <= MAX_CODE]
 
 
 def _listing(found: Sequence[Match], texts: Mapping[str, str], context: int) -> str:
     """The first matches by file, each with its full context, and then how many more each file has."""
     files = {path: File(path, text.removesuffix("\n")) for path, text in texts.items()}
     shown: dict[str, dict[int, str]] = defaultdict(dict)
-    room, count = ROOM, 0
+    left, count = MAX_CODE, 0
     for match in found[:MAX_MATCHES]:
         lines = _around(match, files.get(match.path), context)
-        room -= sum(len(line) + 8 for number, line in lines.items() if number not in shown.get(match.path, ()))
-        if room < 0 and count:
+        left -= sum(len(line) + 8 for number, line in lines.items() if number not in shown.get(match.path, ()))
+        if left < 0 and count:
             break
         shown[match.path] |= lines
         count += 1

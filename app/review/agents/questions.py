@@ -1,7 +1,5 @@
 """Questions about a pull request or a finding, which an agent answers from the code."""
 
-from pydantic import BaseModel
-
 from app.engine import run_logs
 from app.engine.task import AgentTask
 from app.engine.tools import Call, ToolError
@@ -12,13 +10,14 @@ from app.review.core import transitions
 from app.review.core.forms import Decision, number_of
 from app.review.core.rulings import needs_a_person
 from app.review.findings import deciding
-from app.review.proofs import equipment
+from app.review.proofs import proof_tools
 from app.review.proofs.prover import Prover
 from app.review.reconcile import reconcile
 from app.review.round import rules_loader
 from app.review.services import ReviewServices
-from app.review.storage import findings, posts, spaces
+from app.review.storage import findings, posts, questions, spaces
 from app.review.storage.findings import Finding
+from app.review.storage.questions import Asked, Prompt, Question
 from app.review.storage.rounds import Request
 from app.review.storage.rules import Rules
 from app.review.storage.spaces import Space
@@ -44,34 +43,6 @@ class Answer(Job):
     question_id: int
 
 
-class Asked(BaseModel):
-    by: str
-    text: str
-    trusted: bool = True  # only someone with write access can argue a finding away
-    finding: int | None = None
-    on_github: bool = False
-    thread: int | None = None
-    implied: bool = False  # it may ask nothing, so the agent can keep silent
-    wants_proof: bool = False  # of the finding
-
-
-class Brief(BaseModel):
-    """Kept, so that a resumed run sends what it sent before."""
-
-    rules: Rules
-    shared: str
-    assignment: str
-
-
-class Question(BaseModel):
-    id: int
-    space_id: int
-    run_id: int
-    asked: Asked
-    prepared: Brief | None
-    answered: bool
-
-
 async def ask(tx: Tx, space_id: int, asked: Asked) -> None:
     """The answer arrives in the space, and on GitHub if the question came from there."""
     asked.text = mask(asked.text.strip())
@@ -82,43 +53,32 @@ async def ask(tx: Tx, space_id: int, asked: Asked) -> None:
         await findings.get(tx, space.id, asked.finding)
     await audit.record(tx, asked.by, "review.ask", repository_id=space.repository_id, pr_number=space.number)
     await spaces.say(tx, space.id, asked.text, author=asked.by, finding=asked.finding)
-    question_id = await tx.fetchval(
-        "INSERT INTO questions (space_id, asked) VALUES ($1, $2) RETURNING id", space.id, asked
-    )
-    run_id = await run_logs.create(tx, agent=LEAD, charged_to=question_id)
-    await tx.execute("UPDATE questions SET run_id = $2 WHERE id = $1", question_id, run_id)
+    question_id = await questions.add(tx, space.id, asked)
     await enqueue(tx, Answer(workspace_id=space.workspace_id, question_id=question_id))
 
 
 async def answer(reviews: ReviewServices, job: Answer) -> None:
     async with reviews.db.workspace(job.workspace_id) as tx:
-        if (question := await _find(tx, job.question_id)) is None or question.answered:
+        if (question := await questions.find(tx, job.question_id)) is None or question.answered:
             return
         space = await spaces.get(tx, question.space_id)
-    brief = question.prepared or await _brief(reviews, space, question)
-    await reviews.engine.run(await _agent_task(reviews, space, question, brief))
+    prompt = question.prepared or await _prompt(reviews, space, question)
+    await reviews.engine.run(await _agent_task(reviews, space, question, prompt))
     async with reviews.db.workspace(job.workspace_id) as tx:
         await _deliver(tx, question)
 
 
 async def give_up(reviews: ReviewServices, job: Answer, error: Exception) -> None:
     async with reviews.db.workspace(job.workspace_id) as tx:
-        if question := await _find(tx, job.question_id):
+        if question := await questions.find(tx, job.question_id):
             await run_logs.fail(tx, question.run_id, to_space("gave_up", error=error))
             await _deliver(tx, question)
-
-
-async def _find(tx: Tx, question_id: int) -> Question | None:
-    row = await tx.fetchrow("SELECT * FROM questions WHERE id = $1", question_id)
-    return Question(**row) if row else None
 
 
 async def _deliver(tx: Tx, question: Question) -> None:
     asked = question.asked
     space, log = await spaces.locked(tx, question.space_id), await run_logs.get(tx, question.run_id)
-    if not await tx.fetchval(
-        "UPDATE questions SET answered = true WHERE id = $1 AND NOT answered RETURNING true", question.id
-    ):
+    if not await questions.mark_answered(tx, question.id):
         return
     text = mask((log.output or {}).get("summary", "")).strip()
     # If the agent failed, only someone who plainly asked is told so.
@@ -136,7 +96,7 @@ async def _deliver(tx: Tx, question: Question) -> None:
         await posts.put(tx, space, posts.Reply(space_id=space.id, body=body, thread=asked.thread, holds_while=stated))
 
 
-async def _brief(reviews: ReviewServices, space: Space, question: Question) -> Brief:
+async def _prompt(reviews: ReviewServices, space: Space, question: Question) -> Prompt:
     rules, change = await rules_loader.load(reviews, space, Request())
     asked = question.asked
     async with reviews.db.workspace(space.workspace_id) as tx:
@@ -145,7 +105,7 @@ async def _brief(reviews: ReviewServices, space: Space, question: Question) -> B
     hunks = [hunk for hunk in change.hunks if finding is None or hunk.path == finding.place.path]
     said = [m for m in messages if m.author and m.text and m.finding == asked.finding and m.text != asked.text]
     shared = await context.build(rules, change, next(iter(split(hunks, DIFF_CHARACTERS)), []), [])
-    brief = Brief(
+    prompt = Prompt(
         rules=rules,
         shared=shared.text,
         assignment=to_model(
@@ -160,12 +120,11 @@ async def _brief(reviews: ReviewServices, space: Space, question: Question) -> B
         ),
     )
     async with reviews.db.workspace(space.workspace_id) as tx:
-        query = "UPDATE questions SET prepared = coalesce(prepared, $2) WHERE id = $1 RETURNING prepared"
-        return Brief(**await tx.fetchval(query, question.id, brief))
+        return await questions.keep_prompt(tx, question.id, prompt)
 
 
-async def _agent_task(reviews: ReviewServices, space: Space, question: Question, brief: Brief) -> AgentTask:
-    asked, rules = question.asked, brief.rules
+async def _agent_task(reviews: ReviewServices, space: Space, question: Question, prompt: Prompt) -> AgentTask:
+    asked, rules = question.asked, prompt.rules
 
     async def rule(decision: Decision, call: Call) -> str:
         if (number := number_of(decision.node)) != asked.finding:
@@ -174,9 +133,8 @@ async def _agent_task(reviews: ReviewServices, space: Space, question: Question,
             now, finding = await spaces.locked(tx, space.id), await findings.get(tx, space.id, number)
             if decision.unrelated_proof and asked.wants_proof:
                 await findings.save(tx, transitions.set_proof_aside(finding))
-            lowers = decision.ruling == "confirm" and finding.priority.graver_than(
-                decision.priority or finding.priority
-            )
+            priority = decision.priority or finding.priority
+            lowers = decision.ruling == "confirm" and finding.priority.graver_than(priority)
             if not (decision.ruling == "dismiss" or lowers) or finding.status != "open":
                 return to_model("ruled", finding=finding, decision=decision, head=rules.head)
             # The agent must have read the present head, and a round must have prepared it for the ruling to rest on.
@@ -194,13 +152,13 @@ async def _agent_task(reviews: ReviewServices, space: Space, question: Question,
         run_id=question.run_id,
         charged_to=question.id,
         agent=LEAD,
-        shared=brief.shared,
-        prompt=brief.assignment,
+        shared=prompt.shared,
+        prompt=prompt.assignment,
         may=[RULE_ON_REVIEW_NODE] if asked.trusted and asked.finding else [],
         seconds=reviews.store.settings.review_timeout_seconds,
     )
     to_prove = asked.finding if asked.wants_proof else None
-    return await equipment.for_question(Prover(reviews, space, rules), task, to_prove)
+    return await proof_tools.for_question(Prover(reviews, space, rules), task, to_prove)
 
 
 def _may_withdraw(asked: Asked, rules: Rules, finding: Finding) -> bool:

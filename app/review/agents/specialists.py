@@ -3,6 +3,7 @@
 from pydantic import BaseModel
 
 from app.engine.tools import Call, Tool, ToolError
+from app.review.core.forms import one_line
 from app.review.storage import rounds
 from app.review.storage.assignments import Assignment
 from app.review.storage.rounds import Round
@@ -11,7 +12,6 @@ from app.review.storage.tasks import Task
 from app.review.text.wording import to_model
 from app.review.workspace import agents
 from app.source.diff.change import Change
-from app.source.secrets.masking import mask
 from app.store.database import Database
 
 ASK_SPECIALIST = "ask_specialist"
@@ -34,7 +34,7 @@ def ask_specialist(db: Database, rules: Rules, change: Change, round: Round | No
         paths = sorted({file.path for file in change.files if file.hunks} & set(asking.paths))
         if agent is None or agent.name not in names or not paths:
             raise ToolError(to_model("no_specialist", names=names))
-        reason = " ".join(mask(asking.reason).split())[:MAX_REASON] or "no reason was given"
+        reason = one_line(asking.reason)[:MAX_REASON] or "no reason was given"
         assignment = Assignment(agent=agent.name, paths=paths, reason=reason, asked_by=task.assignment.agent)
         async with db.workspace(round.workspace_id) as tx:
             now = (await rounds.lock_open(tx, round.id))[1]

@@ -83,6 +83,11 @@ class NewFinding(FindingText, Quote):
     proof: SkipJsonSchema[Script | None] = None  # a reviewer is told of it only where it can be run
 
 
+def one_line(text: str) -> str:
+    """With credentials masked."""
+    return " ".join(mask(text).split())
+
+
 def _verb(given: object) -> str:
     word = str(given).strip().lower()
     return TENSES.get(word, word)
@@ -106,9 +111,7 @@ class Decision(BaseModel):
     reason: Annotated[str, AfterValidator(lambda text: mask(text).strip()[:MAX_REASON])] = ""
     of: FindingId | None = None
     priority: InlinePriority | None = None
-    title: Annotated[Title | None, BlankIsNone, AfterValidator(lambda text: text and " ".join(mask(text).split()))] = (
-        None
-    )
+    title: Annotated[Title | None, BlankIsNone, AfterValidator(lambda text: text and one_line(text))] = None
     body: Annotated[Body | None, BlankIsNone, AfterValidator(lambda text: text and mask(text))] = None
     distinct: bool | None = None
     path: str | None = None  # these two anchor a finding that was refused

@@ -72,8 +72,8 @@ def _reworded(finding: Finding, decision: Decision, at: Circumstances, *, may_lo
     finding = _escalated(finding, priority, at.rules)
     # On the same code, other words alone are not worth a reply.
     code_changed = finding.last_confirmed_diff != at.change.fingerprint
-    is_news = priority != finding.priority or code_changed or not finding.posted_in
-    if not is_news or (title, body, priority) == finding.wording:
+    worth_a_reply = priority != finding.priority or code_changed or not finding.posted_in
+    if not worth_a_reply or (title, body, priority) == finding.wording:
         return finding
     return transitions.restate(finding, title, body, priority, _basis(finding, finding.last_whole_diff, at))
 

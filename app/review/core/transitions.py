@@ -5,6 +5,8 @@ from app.review.storage.proof import Proof
 from app.store.errors import Refused
 
 PROGRAM = "Quorum"
+STANDING: tuple[Status, ...] = ("proposed", "open")
+CLOSED: tuple[Status, ...] = ("fixed", "dismissed", "deferred", "duplicate", "inherited")
 
 
 # By the lead
@@ -12,27 +14,21 @@ PROGRAM = "Quorum"
 
 def confirm(finding: Finding, ruling: Ruling, fingerprint: str) -> Finding:
     """The ruling that people have seen stays, as does a person's reopening."""
-    if (
-        finding.status == "open"
-        and finding.ruling
-        and not finding.ruled_by("program")
-        and (finding.posted_in or finding.reopened)
-    ):
+    is_public = finding.status == "open" and (finding.posted_in or finding.reopened)
+    if is_public and finding.ruling and not finding.ruled_by("program"):
         ruling = finding.ruling
-    return _ruled(
-        finding, ("proposed", "open"), "open", ruling, last_ruled_diff=fingerprint, last_confirmed_diff=fingerprint
-    )
+    return _opened(finding, STANDING, ruling, fingerprint)
 
 
 def close(finding: Finding, ruling: Ruling, fingerprint: str, *, fixed: bool) -> Finding:
     """It is fixed, or wrong, or no fault of this change."""
     status: Status = "fixed" if fixed else "inherited" if finding.now_in_base else "dismissed"
-    return _ruled(finding, ("proposed", "open"), status, ruling, last_ruled_diff=fingerprint)
+    return _ruled(finding, STANDING, status, ruling, last_ruled_diff=fingerprint)
 
 
 def merge_into(finding: Finding, original: Finding, ruling: Ruling, fingerprint: str) -> Finding:
     ruling = ruling.model_copy(update={"duplicate_of": original.number, "basis": None})
-    return _ruled(finding, ("proposed", "open"), "duplicate", ruling, last_ruled_diff=fingerprint)
+    return _ruled(finding, STANDING, "duplicate", ruling, last_ruled_diff=fingerprint)
 
 
 def revise(finding: Finding, title: str, body: str, priority: Priority) -> Finding:
@@ -77,19 +73,18 @@ def anchor(finding: Finding, located: Finding) -> Finding:
 
 def dismiss(finding: Finding, ruling: Ruling) -> Finding:
     """A person's dismissal can take the place of the lead's, since theirs holds for longer."""
-    allowed: tuple[Status, ...] = ("proposed", "open", "deferred")
+    allowed: tuple[Status, ...] = (*STANDING, "deferred")
     return _ruled(finding, allowed if finding.settled_by_people else (*allowed, "dismissed"), "dismissed", ruling)
 
 
 def defer(finding: Finding, ruling: Ruling) -> Finding:
-    return _ruled(finding, ("proposed", "open"), "deferred", ruling)
+    return _ruled(finding, STANDING, "deferred", ruling)
 
 
 def reopen(finding: Finding, ruling: Ruling, fingerprint: str) -> Finding:
     if not finding.anchored:
         raise Refused(f"{finding.id} was never tied to any code, so it cannot be opened.")
-    allowed: tuple[Status, ...] = ("proposed", "fixed", "dismissed", "deferred", "duplicate", "inherited")
-    return _ruled(finding, allowed, "open", ruling, last_ruled_diff=fingerprint, last_confirmed_diff=fingerprint)
+    return _opened(finding, ("proposed", *CLOSED), ruling, fingerprint)
 
 
 # By the program
@@ -108,10 +103,8 @@ def agree(finding: Finding, other: Finding) -> Finding:
         if finding.proof and finding.proof.reproduced:
             changes["suggestion"] = finding.suggestion
         elif other.proof and other.proof.reproduced:
-            changes |= {
-                "proof": other.proof,
-                "suggestion": other.suggestion if finding.place == other.place else None,
-            }
+            changes["proof"] = other.proof
+            changes["suggestion"] = other.suggestion if finding.place == other.place else None
         else:
             changes["proof"] = finding.proof or other.proof
     return finding.model_copy(update=changes)
@@ -119,17 +112,15 @@ def agree(finding: Finding, other: Finding) -> Finding:
 
 def prove(finding: Finding, proof: Proof) -> Finding:
     """A suggestion with which the proof does not pass is not offered."""
-    refuted = (
-        proof.trial and proof.trial.fixed and not proof.trial.fix_tested and proof.suggestion == finding.suggestion
-    )
+    trial = proof.trial
+    refuted = trial and trial.fixed and not trial.fix_tested and proof.suggestion == finding.suggestion
     return finding.model_copy(update={"proof": proof, "suggestion": None if refuted else finding.suggestion})
 
 
 def move(finding: Finding, place: Place) -> Finding:
     """Follows the code to a new commit. If its lines now read otherwise, the suggestion and the ruling are stale."""
-    moved = finding.model_copy(
-        update={"place": place, "suggestion": finding.suggestion if place.code == finding.quote else None}
-    )
+    suggestion = finding.suggestion if place.code == finding.quote else None
+    moved = finding.model_copy(update={"place": place, "suggestion": suggestion})
     return moved if place.code == finding.place.code else question(moved)
 
 
@@ -141,13 +132,12 @@ def question(finding: Finding) -> Finding:
 def reconsider(finding: Finding) -> Finding:
     """Puts what the lead has set aside before it once more."""
     assert finding.ruling
-    return _ruled(
-        finding, ("dismissed", "duplicate"), "proposed", finding.ruling.model_copy(update={"duplicate_of": None})
-    )
+    ruling = finding.ruling.model_copy(update={"duplicate_of": None})
+    return _ruled(finding, ("dismissed", "duplicate"), "proposed", ruling)
 
 
 def mark_in_base(finding: Finding, *, in_base: bool) -> Finding:
-    """Notes whether the base branch has its lines too, and has the lead rule on it again if that is news."""
+    """Notes whether the base branch has its lines too, and has the lead rule on it again if that has changed."""
     marked = finding.model_copy(update={"now_in_base": in_base})
     return marked if marked == finding else question(marked)
 
@@ -162,19 +152,16 @@ def bring_back(finding: Finding, head: str, reason: str) -> Finding:
     basis = finding.ruling and finding.ruling.basis
     was = basis.was if basis else "open" if finding.status == "inherited" or finding.posted_in else "proposed"
     ruling = Ruling(authority="program", by=PROGRAM, reason=reason, sha=head, undid=finding.status)
-    return _ruled(
-        finding, ("fixed", "dismissed", "deferred", "inherited", "duplicate"), was, ruling, last_ruled_diff=""
-    )
+    return _ruled(finding, CLOSED, was, ruling, last_ruled_diff="")
 
 
 def make_whole(finding: Finding) -> Finding:
     """What the lead's rewording rested on no longer holds, so the finding is as it was posted."""
     assert finding.revision
     whole = finding.revision.model_dump(include={"title", "body", "last_confirmed_diff"})
-    whole |= {"priority": min(finding.priority, finding.revision.priority)}
-    return question(
-        finding.model_copy(update=whole | {"revision": finding.revision.model_copy(update={"basis": None})})
-    )
+    whole["priority"] = min(finding.priority, finding.revision.priority)
+    whole["revision"] = finding.revision.model_copy(update={"basis": None})
+    return question(finding.model_copy(update=whole))
 
 
 def post(finding: Finding, round_id: int, *, threaded: bool) -> Finding:
@@ -188,9 +175,12 @@ def unpost(finding: Finding) -> Finding:
 
 def is_as_ruled(finding: Finding, *commits: str) -> bool:
     """Its lines are in one of these commits, and read as they did at its ruling."""
-    return finding.place.sha in commits and finding.place.code == (
-        finding.ruling.code if finding.ruling else finding.quote
-    )
+    code_then = finding.ruling.code if finding.ruling else finding.quote
+    return finding.place.sha in commits and finding.place.code == code_then
+
+
+def _opened(finding: Finding, allowed: tuple[Status, ...], ruling: Ruling, fingerprint: str) -> Finding:
+    return _ruled(finding, allowed, "open", ruling, last_ruled_diff=fingerprint, last_confirmed_diff=fingerprint)
 
 
 def _ruled(finding: Finding, allowed: tuple[Status, ...], status: Status, ruling: Ruling, **more: str) -> Finding:

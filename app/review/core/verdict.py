@@ -39,14 +39,14 @@ def conclusion(name: VerdictName, gate: Gate, override: Override | None) -> Conc
 
 def place(new: Sequence[Finding], prepared: Prepared) -> list[Placed]:
     """The findings that a review speaks of, the gravest first. Those below the level are only in the check."""
-    rules, placed, room = prepared.rules, [], MAX_INLINE
+    rules, placed, inline_left = prepared.rules, [], MAX_INLINE
     files = {path: file for file in prepared.change.files for path in (file.old_path,) if path}
     files |= {file.path: file for file in prepared.change.files}
     for finding in sorted(new, key=lambda each: (each.priority, -len(each.agents), -each.confidence, each.number)):
         if not rules.is_minor(finding):
             at, file = finding.place, files.get(finding.place.path)
             is_current = at.sha in (rules.head, rules.merge_base)
-            lines = file.commentable(finding.side, at.start, at.end) if file and room and is_current else None
-            room -= lines is not None
+            lines = file.commentable(finding.side, at.start, at.end) if file and inline_left and is_current else None
+            inline_left -= lines is not None
             placed.append(Placed(finding=finding, path=(file or at).path, lines=lines))
     return placed

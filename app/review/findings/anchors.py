@@ -19,7 +19,7 @@ from app.source.snapshot import Snapshot
 from app.source.symbols.outline import WORD
 
 COMPARED_LINES = 5000
-_MOST_HOMES, _MOST_MATCHES = 5, 5000
+_MOST_PATHS, _MOST_MATCHES = 5, 5000
 
 
 async def read(change: Change, path: str, side: str) -> tuple[str, str]:
@@ -88,16 +88,16 @@ async def follow(change: Change, findings: Sequence[Finding]) -> dict[int, Place
         moving = [finding for finding in findings if (finding.side, finding.place.sha) == (side, was)]
         snapshot, paths = Snapshot(change.git_dir, sha), {finding.place.path for finding in moving}
         texts = await _texts(snapshot, paths)
-        homes = {finding.number: await _homes(change, finding, texts) for finding in moving}
-        texts |= await snapshot.read_many(set().union(*homes.values()) - texts.keys())
-        moves = {(finding.place.path, path) for finding in moving for path in homes[finding.number] if path in texts}
+        possible = {finding.number: await _possible_paths(change, finding, texts) for finding in moving}
+        texts |= await snapshot.read_many(set().union(*possible.values()) - texts.keys())
+        moves = {(finding.place.path, path) for finding in moving for path in possible[finding.number] if path in texts}
         shifted = {}
         with suppress(SourceError):  # this replica may not have the earlier commit
             earlier = await _texts(Snapshot(change.git_dir, was), paths)
             sides = {(old, new): (earlier[old], texts[new]) for old, new in moves if old in earlier}
             shifted = await shifts.between(change.git_dir, sides)
         for finding in moving:
-            for path in (path for path in homes[finding.number] if path in texts):
+            for path in (path for path in possible[finding.number] if path in texts):
                 shift, changed = shifted.get((finding.place.path, path)), _changed(change, path, side)
                 if lines := await asyncio.to_thread(_follow, finding, texts[path], shift, changed):
                     places[finding.number] = await asyncio.to_thread(
@@ -117,7 +117,7 @@ async def _texts(snapshot: Snapshot, paths: set[str]) -> dict[str, str]:
     return texts
 
 
-async def _homes(change: Change, finding: Finding, present: dict[str, str]) -> list[str]:
+async def _possible_paths(change: Change, finding: Finding, present: dict[str, str]) -> list[str]:
     """A file that the pull request itself added leaves no rename behind, so its lines are looked for in the change."""
     path = finding.place.path
     if finding.side == "base" or path in present:
@@ -132,7 +132,7 @@ async def _homes(change: Change, finding: Finding, present: dict[str, str]) -> l
     matches = await Snapshot(change.git_dir, change.head).search([line], limit=_MOST_MATCHES) if unshown else []
     holders = [match.path for match in matches if match.path in unshown]
     likeliest = [other for other in namesakes if other in holders]
-    return list(dict.fromkeys([*likeliest, *shown[:_MOST_HOMES], *holders[:_MOST_HOMES], *namesakes[:_MOST_HOMES]]))
+    return list(dict.fromkeys([*likeliest, *shown[:_MOST_PATHS], *holders[:_MOST_PATHS], *namesakes[:_MOST_PATHS]]))
 
 
 def _follow(finding: Finding, text: str, shift: Shift | None, changed: list[tuple[int, int]]) -> tuple[int, int] | None:
@@ -180,7 +180,5 @@ def _longest(code: str) -> str:
 
 
 def _nearest(code: str, lines: list[str], cutoff: float) -> str:
-    candidates = [short for line in lines for piece in stretches(line) if (short := piece.strip()[:200])][
-        :COMPARED_LINES
-    ]
-    return next(iter(get_close_matches(_longest(code)[:200], candidates, 1, cutoff)), "")
+    candidates = [short for line in lines for piece in stretches(line) if (short := piece.strip()[:200])]
+    return next(iter(get_close_matches(_longest(code)[:200], candidates[:COMPARED_LINES], 1, cutoff)), "")

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from app.engine.tools import Call, Tool, ToolError
 from app.review.core import duplicates, transitions
-from app.review.core.forms import Citation, NewFinding
+from app.review.core.forms import Citation, NewFinding, one_line
 from app.review.findings import anchors, suggestions
 from app.review.storage import findings, rounds
 from app.review.storage.findings import Finding, Place, Priority
@@ -56,7 +56,7 @@ async def anchored(change: Change, round: Round | None, given: NewFinding, agent
         **given.model_dump(include={"priority", "confidence", "kind"}),
         space_id=round.space_id if round else 0,
         round_id=round.id if round else 0,
-        title=" ".join(mask(given.title).split()),
+        title=one_line(given.title),
         body=mask(given.body).strip(),
         side="base" if side == "base" else "head",
         place=place,

@@ -12,7 +12,7 @@ from app.engine.entries import Entry, ToolCall
 from app.engine.run_logs import AgentRunLog
 from app.engine.tools import sent_in
 from app.review.core import duplicates
-from app.review.core.forms import MAX_BODY, MAX_TITLE
+from app.review.core.forms import MAX_BODY, MAX_TITLE, one_line
 from app.review.findings.recording import ADD_REVIEW_NODE
 from app.review.storage import findings, rounds
 from app.review.storage.findings import Finding, Place, Priority
@@ -30,7 +30,7 @@ async def keep(tx: Tx, round: Round, log: AgentRunLog) -> None:
         finding = Finding(
             space_id=round.space_id,
             round_id=round.id,
-            title=" ".join(mask(sent.get("title", "")).split())[:MAX_TITLE] or to_space("untitled"),
+            title=one_line(sent.get("title", ""))[:MAX_TITLE] or to_space("untitled"),
             body=mask(sent.get("body", ""))[:MAX_BODY],
             priority=priority,
             confidence=0.5,

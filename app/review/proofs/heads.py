@@ -41,7 +41,7 @@ async def trouble(tx: Tx, space_id: int, head: str) -> Outcome | None:
 
 
 async def note_set_up(tx: Tx, space_id: int, head: str, outcome: Outcome) -> bool:
-    """True if that is news."""
+    """Stores what went wrong, if anything did. True if that differs from what was stored."""
     troubled = outcome if outcome.failure or outcome.unlisted or outcome.private else None
     if troubled == await trouble(tx, space_id, head):
         return False

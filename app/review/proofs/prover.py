@@ -36,7 +36,7 @@ TIME_SHARE = 0.65  # of the review's timeout, after which the lead starts withou
 
 
 class SetUpEnvironment(Job):
-    """So that it is ready when the reviewers have read. It may outlast its round, for the sake of the next."""
+    """Builds the environment for proofs while the reviewers read. It may outlast its round, to serve the next."""
 
     attempts = 2
 
@@ -99,9 +99,8 @@ class Prover:
     async def store(self, finding: Finding, proof: Proof) -> None:
         async with self.tx() as tx:
             if (await spaces.locked(tx, self.space.id)).head_sha == self.rules.head:
-                await findings.save(
-                    tx, transitions.prove(await findings.get(tx, finding.space_id, finding.number), proof)
-                )
+                now = await findings.get(tx, finding.space_id, finding.number)
+                await findings.save(tx, transitions.prove(now, proof))
 
     @contextlib.asynccontextmanager
     async def runner(self) -> AsyncIterator[ProofRunner]:
@@ -109,8 +108,8 @@ class Prover:
         settings = self.reviews.store.settings
         self.reviews.proof_turns.total_tokens = settings.proofs_at_once
         async with self.environment() as environment, self.reviews.proof_turns:
-            walls = Sandbox(settings.proof_seconds, settings.proof_megabytes, settings.proof_folders)
-            yield ProofRunner(walls, environment)
+            sandbox = Sandbox(settings.proof_seconds, settings.proof_megabytes, settings.proof_folders)
+            yield ProofRunner(sandbox, environment)
 
     @contextlib.asynccontextmanager
     async def environment(self) -> AsyncIterator[Environment]:
@@ -139,11 +138,7 @@ class Prover:
 
     async def _with_proofs(self, to_verify: Sequence[int]) -> list[Finding]:
         async with self.tx() as tx:
-            return [
-                finding
-                for finding in await findings.of(tx, self.space.id)
-                if finding.number in to_verify and finding.proof
-            ]
+            return [each for each in await findings.of(tx, self.space.id) if each.number in to_verify and each.proof]
 
     async def _until_ended(self, round: Round) -> Never:
         with self.reviews.db.watch(spaces.topic(self.space.id)) as changed:

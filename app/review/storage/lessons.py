@@ -64,11 +64,11 @@ def relevant(lessons: Sequence[Lesson], changed: Sequence[str]) -> list[Lesson]:
             return 0
         return 2 if any(PurePosixPath(path).parent in folders for path in lesson.paths) else 3
 
-    chosen, room = [], PROMPT_CHARACTERS
+    chosen, left = [], PROMPT_CHARACTERS
     for far, _, lesson in sorted((distance(lesson), -lesson.id, lesson) for lesson in lessons):
-        if far < 3 and len(lesson.text) <= room:
+        if far < 3 and len(lesson.text) <= left:
             chosen.append(lesson)
-            room -= len(lesson.text) + 20
+            left -= len(lesson.text) + 20
     return chosen
 
 

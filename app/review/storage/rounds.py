@@ -95,7 +95,7 @@ async def latest(tx: Tx, space_id: int) -> Round | None:
 
 
 async def current(tx: Tx, space: Space) -> Round | None:
-    """The round that speaks for the present head."""
+    """The latest round, if it is at the present head and base."""
     last = await latest(tx, space.id)
     return last if last and last.is_at(space) else None
 

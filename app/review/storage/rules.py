@@ -36,7 +36,7 @@ class Rules(BaseModel):
     discussion: Discussion = Discussion()
     # These depend on the changed paths, which depend on the settings above.
     guidelines: dict[str, str] = {}  # the text of each rule file that applies, by its path
-    guideline_scopes: dict[str, list[str]] = {}  # globs of the files that each speaks for
+    guideline_scopes: dict[str, list[str]] = {}  # globs of the files that each applies to
     guideline_digests: dict[str, str] = {}  # by path; they outlast the retention of the texts
     lessons: dict[int, str] = {}  # those in the prompt, each with the title of the finding that it came from
     has_lessons: bool = True  # in the prompt or not
@@ -59,7 +59,7 @@ class Rules(BaseModel):
     def digests_for(self, path: str) -> set[str]:
         """Of the texts that apply to one changed file."""
         by_path = (f"path {glob}" for glob in self.settings.path_instructions if globs.matches(path, [glob]))
-        files = (f"file {name}" for name in self.guideline_digests if self._speaks_for(name, path))
+        files = (f"file {name}" for name in self.guideline_digests if self._applies_to(name, path))
         return {self.digests[name] for name in ("instructions", "language", *by_path, *files)}
 
     def prompt_digests(self, agent: str, paths: Sequence[str]) -> list[str]:
@@ -73,9 +73,9 @@ class Rules(BaseModel):
         return {glob: text for glob, text in every if any(globs.matches(path, [glob]) for path in paths)}
 
     def guidelines_for(self, path: str) -> list[str]:
-        return [name for name in self.guidelines if self._speaks_for(name, path)]
+        return [name for name in self.guidelines if self._applies_to(name, path)]
 
-    def _speaks_for(self, guideline: str, path: str) -> bool:
+    def _applies_to(self, guideline: str, path: str) -> bool:
         return globs.matches(path, self.guideline_scopes.get(guideline, "**"))
 
     @property

@@ -1,4 +1,4 @@
-"""What a round can come to, and what can be missing from it."""
+"""The types of a round's outcome: its verdict, its missing work, and a halt or an override."""
 
 from collections.abc import Sequence
 from typing import Literal, get_args

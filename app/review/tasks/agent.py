@@ -6,7 +6,7 @@ from dataclasses import replace
 from app.engine.run_logs import AgentRunLog
 from app.engine.tools import Submission
 from app.review.agents.setup import AgentSetup
-from app.review.proofs import equipment
+from app.review.proofs import proof_tools
 from app.review.proofs.prover import Prover
 from app.review.reconcile import reconcile
 from app.review.storage import spaces, tasks
@@ -49,7 +49,7 @@ async def run(
         seconds=reviews.store.settings.review_timeout_seconds * time_share,
     )
     prover = Prover(reviews, work.space, work.rules)
-    agent_task = await equipment.for_task(prover, agent_task, work.round, task.findings)
+    agent_task = await proof_tools.for_task(prover, agent_task, work.round, task.findings)
     return await reviews.engine.run(
         replace(agent_task, on_first_token=on_first_token if task.holds_back else None, before_submit=before_submit)
     )

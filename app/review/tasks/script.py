@@ -50,10 +50,9 @@ async def run(work: PreparedWork) -> None:
         printed = await first_of(work.until_stopped(), execute())
     except SourceError as error:
         raise Refused(f"The script {name} gave no result. {error}", error.detail) from None
-    there = (
-        await entries(change.git_dir, change.head, {each.path for each in printed.results}) if printed.results else {}
-    )
-    if printed.results and not there:
+    named = {result.path for result in printed.results}
+    there = await entries(change.git_dir, change.head, named) if named else {}
+    if named and not there:
         raise Refused(f"No result of the script {name} names a file of the repository; give paths from its top.")
     counted = await asyncio.to_thread(_counted, printed, change)
     if lost := next((result for result in counted if result.path not in there), None):

@@ -13,7 +13,7 @@ from markdown_it import MarkdownIt
 from markdown_it.token import Token
 
 from app.engine.wording import storable
-from app.source.secrets import masking as secrets
+from app.source.secrets.masking import mask
 from app.store.redaction import redacted
 
 MAX_CHARACTERS = 65_536  # GitHub takes no longer body, so the rest is not parsed
@@ -44,7 +44,7 @@ _UNCUTTABLE = re.compile(r"\\.|(`++).+?(?<!`)\1(?!`)|`+|&#?\w+;|<[^<>]*>|\]\([^\
 
 def plain(text: str) -> str:
     """For a field that is not Markdown. Tabs and line breaks stay."""
-    return secrets.mask(redacted(storable(_UNSEEN.sub("", _LINE_END.sub("\n", text)))))
+    return mask(redacted(storable(_UNSEEN.sub("", _LINE_END.sub("\n", text)))))
 
 
 def prose(text: str) -> str:
@@ -89,13 +89,13 @@ def cut(text: str, max_bytes: int) -> str:
     text = storable(text)
     if len(text.encode()) <= max_bytes:
         return text
-    text, room = _LINE_END.sub("\n", text), max_bytes - len(ELLIPSIS.encode())
-    while room >= 0:
-        head, closers = _head(text, len(text[:room].encode()[:room].decode(errors="ignore")))
+    text, limit = _LINE_END.sub("\n", text), max_bytes - len(ELLIPSIS.encode())
+    while limit >= 0:
+        head, closers = _head(text, len(text[:limit].encode()[:limit].decode(errors="ignore")))
         result = f"{head}{closers}\n\n{ELLIPSIS}" if closers else head + ELLIPSIS
         if (excess := len(result.encode()) - max_bytes) <= 0:
             return result
-        room = max(0, min(room, len(head.encode())) - excess)
+        limit = max(0, min(limit, len(head.encode())) - excess)
     return ""
 
 
@@ -158,8 +158,8 @@ def _container(opener: Token, children: list[tuple[Token, str]]) -> str:
 
 def _stacked(blocks: list[tuple[Token, str]]) -> str:
     blocks = [(token, text) for token, text in blocks if text]
-    missing = ["\n" if above.hidden and below.tag == "ul" else "\n\n" for (above, _), (below, _) in pairwise(blocks)]
-    return "".join(work + text for work, (_, text) in zip(["", *missing], blocks, strict=False))
+    gaps = ["\n" if above.hidden and below.tag == "ul" else "\n\n" for (above, _), (below, _) in pairwise(blocks)]
+    return "".join(gap + text for gap, (_, text) in zip(["", *gaps], blocks, strict=False))
 
 
 def _indented(text: str, first: str, rest: str) -> str:

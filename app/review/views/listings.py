@@ -7,7 +7,7 @@ from asyncpg import Record
 from app.review.views.directory import CHARGED, PAGE_SIZE
 from app.store.database import Tx
 
-# The latest round speaks for a pull request only if it is at the present head and base.
+# The latest round counts only if it is at the present head and base.
 STANDING = """(SELECT CASE WHEN (head_sha, base_ref) <> (pull.head_sha, pull.base_ref) THEN 'none'
                            WHEN status <> 'concluded' THEN status
                            WHEN override IS NOT NULL AND verdict <> 'ship' THEN 'overridden' ELSE verdict END

@@ -101,7 +101,7 @@ class Overview:
 
     @property
     def idle_level(self) -> str | None:
-        """One that was asked for in vain."""
+        """A level that was asked for and changes nothing, since the configured ones require as much."""
         if not (self.rules and self.prepared and (asked := self.rules.asked_level)):
             return None
         configured = (self.rules.levels(file.path)[0] for file in self.prepared.files)
@@ -110,17 +110,11 @@ class Overview:
     @property
     def empty_scopes(self) -> list[Assignment]:
         paths = [file.path for file in self.prepared.files] if self.prepared else []
-        return [
-            assignment
-            for assignment in self.round.assignments
-            if assignment.scope and paths and not any(map(assignment.covers, paths))
-        ]
+        return [each for each in self.round.assignments if each.scope and paths and not any(map(each.covers, paths))]
 
     @cached_property
     def open(self) -> list[Finding]:
-        return sorted(
-            (finding for finding in self.findings if finding.status == "open"), key=lambda finding: finding.priority
-        )
+        return sorted((each for each in self.findings if each.status == "open"), key=lambda each: each.priority)
 
     @property
     def minor(self) -> list[Finding]:

@@ -9,8 +9,8 @@ from starlette.responses import Response
 
 from app.review.actions import review_actions
 from app.review.agents import questions
-from app.review.agents.questions import Asked
 from app.review.storage import findings, rounds, spaces
+from app.review.storage.questions import Asked
 from app.review.views import activity
 from app.review.views.overview import Links, changes_in
 from app.review.workspace import agents

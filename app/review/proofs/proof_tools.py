@@ -1,4 +1,4 @@
-"""What an agent gains when a head's code may be run. With proofs off, its task is left exactly as it was."""
+"""The tools that an agent gains when a head's code may be run. With proofs off, its task is left as it was."""
 
 import asyncio
 import time
@@ -41,7 +41,7 @@ class Attempt(BaseModel):
 
 
 async def for_task(prover: Prover, task: AgentTask, round: Round, to_verify: Sequence[int]) -> AgentTask:
-    """The lead's task waits here for the proofs on its to_verify."""
+    """For the lead, this first runs the proofs of the findings to verify."""
     if not await _may_run(prover):
         return task
     async with prover.tx() as tx:
@@ -49,18 +49,18 @@ async def for_task(prover: Prover, task: AgentTask, round: Round, to_verify: Seq
             await enqueue(tx, SetUpEnvironment(workspace_id=round.workspace_id, round_id=round.id))
     if proved := await prover.prove_all(round, to_verify):
         task = replace(task, assignment=f"{task.assignment}\n\n{to_proofs('to_verify', findings=proved)}")
-    return Equipment(prover, task.budget.seconds * TIME_SHARE).given_to(task)
+    return ProofTools(prover, task.budget.seconds * TIME_SHARE).given_to(task)
 
 
 async def for_question(prover: Prover, task: AgentTask, to_prove: int | None) -> AgentTask:
     if not await _may_run(prover):
         return task
-    equipment = Equipment(prover, task.budget.seconds * TIME_SHARE, to_prove=to_prove)
+    tools = ProofTools(prover, task.budget.seconds * TIME_SHARE, to_prove=to_prove)
     if to_prove:
-        await prover.prove(await equipment.finding(to_prove), equipment.seconds_left)
-        wanted = to_proofs("wanted", finding=await equipment.finding(to_prove))
+        await prover.prove(await tools.finding(to_prove), tools.seconds_left)
+        wanted = to_proofs("wanted", finding=await tools.finding(to_prove))
         task = replace(task, assignment=f"{task.assignment}\n\n{wanted}")
-    return equipment.given_to(task)
+    return tools.given_to(task)
 
 
 async def _may_run(prover: Prover) -> bool:
@@ -71,7 +71,7 @@ async def _may_run(prover: Prover) -> bool:
 
 
 @dataclass
-class Equipment:
+class ProofTools:
     prover: Prover
     seconds_left: float
     to_prove: int | None = None  # the finding of which a maintainer has asked for a proof
