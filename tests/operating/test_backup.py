@@ -56,7 +56,7 @@ async def test_every_row_and_guard_comes_back_and_nothing_is_overwritten(cluster
                 await upkeep.back_up(store.boot, tmp_path / "missing" / "quorum.zip")
 
         target, whole = Boot(database_url=url, master_key=key), file.read_bytes()
-        at = whole.index(b"seats.tsv") + 40
+        at = whole.index(b"tasks.tsv") + 40
         for broken in b"", whole[:-50], whole[:at] + bytes(8) + whole[at + 8 :]:
             (tmp_path / "broken.zip").write_bytes(broken)
             with pytest.raises(Refused, match="is damaged"):

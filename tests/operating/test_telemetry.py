@@ -140,7 +140,7 @@ async def test_no_secret_is_logged_stored_or_posted_when_everything_quotes_it(un
     with zipfile.ZipFile(tmp_path / "quorum.zip") as archive:
         places = {name: archive.read(name).decode() for name in archive.namelist()}
     places |= {"log": str(logged()), "page": pull.page, "model": str([r.body for r in story.model.requests])}
-    assert all("[redacted" in places[name] for name in ("log", "pgqueuer_log.tsv", "outbox.tsv", "parts.tsv"))
+    assert all("[redacted" in places[name] for name in ("log", "pgqueuer_log.tsv", "outbox.tsv", "contexts.tsv"))
     tokens = [*github.tokens, *(base64.b64encode(f"x-access-token:{t}".encode()).decode() for t in github.tokens)]
     for secret in *own, committed, *tokens, *github.private_key.splitlines()[1:-2]:
         assert [name for name, text in places.items() if secret in text or secret.encode().hex() in text] == [], secret

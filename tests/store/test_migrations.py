@@ -6,6 +6,7 @@ from app.store.store import open_database, open_store
 from tests.store.samples import dump, empty_database, fill
 
 RENAMED = {"parts": "contexts", "seats": "tasks"}
+SHRUNK = {20: ["pipeline_steps"]}  # the sample is a step with no result, which is now planned anew and has no row
 
 
 async def test_each_migration_keeps_the_rows_that_were_there(cluster):
@@ -16,8 +17,9 @@ async def test_each_migration_keeps_the_rows_that_were_there(cluster):
                 await migrate.apply(tx, [version])
                 after = await dump(tx)
                 now = {table: after[table if table in after else RENAMED[table]] for table in before}
-                assert [table for table, rows in before.items() if len(now[table]) < len(rows)] == [], version
-                await fill(tx, version)
+                shrunk = [table for table, rows in before.items() if len(now[table]) < len(rows)]
+                assert shrunk == SHRUNK.get(version, []), version
+                await fill(tx, 100 * version)  # clear of the ids that a migration draws
                 before = await dump(tx)
         assert len(before["workspaces"]) == len(before["schema_versions"]) == len(migrate.scripts())
 

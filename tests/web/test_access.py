@@ -63,15 +63,15 @@ def declared(pages):
 async def things(story, repo, title):
     """A pull request with a finding, a lesson and a failed write. Gives the ids that paths and forms take."""
     pull = await story.after(repo.open({"a.py": bug(title)}, title=title))
-    space, [node] = await story.space(pull), await story.nodes(pull)
+    space, [finding] = await story.space(pull), await story.nodes(pull)
     async with story.tx() as tx:
         lesson = await lessons.remember(tx, repo.id, title, "maintainer")
         query = "UPDATE outbox SET status = 'failed', error = $2 WHERE repository_id = $1 RETURNING id"
         write = await tx.fetchval(query, repo.id, title)
         pipeline = await tx.fetchval("SELECT max(id) FROM pipeline_runs")
-    ids = {"workspace_id": space.workspace_id, "space_id": space.id, "repository_id": repo.id, "run_id": node.run_id}
+    ids = {"workspace_id": space.workspace_id, "space_id": space.id, "repository_id": repo.id, "run_id": finding.run_id}
     ids |= {"token_id": 0, "pipeline_id": pipeline, "template": "pr_review", "enabled": "on"}
-    return ids | {"lesson_id": lesson.id, "write_id": write, "job_id": 0, "node": 1, "number": 1, "name": "qa"}
+    return ids | {"lesson_id": lesson.id, "write_id": write, "job_id": 0, "finding": 1, "number": 1, "name": "qa"}
 
 
 def test_the_table_covers_every_route():

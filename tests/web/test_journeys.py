@@ -71,6 +71,9 @@ async def test_a_changed_setting_alters_the_next_review(story, page):
     await page.get_by_role("button", name="Save changes").click()
     await expect(page.get_by_role("status")).to_contain_text("Saved")
 
+    await story.settled()
+    assert "Money is kept in cents." in story.model.requests[-1].system  # the open pull request is read again
+
     await story.after(story.repo.open({"b.py": "b = 1\n"}))
     assert story.seats == ["engineer"]
     assert "Money is kept in cents." in story.model.requests[0].system

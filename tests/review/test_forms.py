@@ -3,10 +3,10 @@
 import json
 
 import pytest
-from app.review.findings.report_form import Report
 
 from app.engine.entries import ToolCall
 from app.engine.tools import ToolError, parse
+from app.review.core.forms import NewFinding
 from tests.fakes.panel import report
 
 TOOL, VALID = report("ratio.py", "ratio = total / 0")
@@ -23,4 +23,4 @@ TOOL, VALID = report("ratio.py", "ratio = total / 0")
 )
 def test_the_error_names_what_is_wrong(sent, told):
     with pytest.raises(ToolError, match=told):
-        parse(Report, ToolCall("call-1", TOOL, sent))
+        parse(NewFinding, ToolCall("call-1", TOOL, sent))
