@@ -27,10 +27,10 @@ logger = logging.getLogger(__name__)
 
 BACKOFF = (0.5, 2.0, 5.0, 15.0, 30.0)  # seconds before each retry, unless the provider says how long
 RETRIES_BEFORE_FALLBACK = 2
+FALLBACK_SHARE = 0.5  # of the time that a run has left; waiting for the first model may not use it
 STALE_SECONDS = 3.0
-LAST_CHECKED = ContextVar[float](
-    "last_checked"
-)  # when this run last checked that no other worker had stored its next reply
+# When this run last checked that no other worker had stored its next reply.
+LAST_CHECKED = ContextVar[float]("last_checked")
 
 
 class Providers:
@@ -54,7 +54,8 @@ class Providers:
     ) -> Entry:
         """Returns the next reply. `after_waiting` runs before each delayed attempt, and may raise to cancel it."""
 
-        async def with_retries(name: str, backoff: Sequence[float], waited: bool) -> Entry:
+        async def with_retries(name: str, backoff: Sequence[float], waited: bool, reserve: float = 0) -> Entry:
+            """Asks one model. Neither its silence nor a retry may use the run's last `reserve` seconds."""
             endpoint = access.endpoint(name)
             slots = self._slots_for(endpoint, access.concurrency)
             waited = waited or slots.locked() or endpoint not in self._wires
@@ -71,10 +72,11 @@ class Providers:
                     seconds = min(access.timeout_seconds, clock.left)  # so the run ends before its round does
                     try:
                         with tracing.span("model call", model=name):
-                            return _counted(name, await wire.ask(prompt, history, seconds, on_token))
+                            reply = await wire.ask(prompt, history, seconds, on_token, silence=clock.left - reserve)
+                            return _counted(name, reply)
                     except ModelError as error:
                         metrics.MODEL_CALLS.labels(name, "error").inc()
-                        await _wait_or_raise(error, next(waits, None), clock)
+                        await _wait_or_raise(error, next(waits, None), clock.left - reserve)
                         waited = True
             finally:
                 slots.release()
@@ -84,7 +86,8 @@ class Providers:
             return await with_retries(first, self._backoff, waited=False)
         [second] = others
         try:
-            return await with_retries(first, self._backoff[:RETRIES_BEFORE_FALLBACK], waited=False)
+            backoff = self._backoff[:RETRIES_BEFORE_FALLBACK]
+            return await with_retries(first, backoff, waited=False, reserve=clock.left * FALLBACK_SHARE)
         except ModelError as error:
             if error.reason in ("overflow", "budget") or clock.left <= 0:
                 raise
@@ -163,11 +166,11 @@ def _counted(model: str, reply: Entry) -> Entry:
     return reply
 
 
-async def _wait_or_raise(error: ModelError, backoff: float | None, clock: Clock) -> None:
+async def _wait_or_raise(error: ModelError, backoff: float | None, seconds_left: float) -> None:
     if backoff is None or not error.transient:
         raise error
     seconds = backoff * random.uniform(0.75, 1.25) if error.retry_after is None else error.retry_after
-    if seconds >= clock.left:
+    if seconds >= seconds_left:
         raise error
     logger.warning("Trying again in %.1f s. %s", seconds, error)
     await asyncio.sleep(seconds)

@@ -3,6 +3,7 @@
 import asyncio
 import hashlib
 import json
+import math
 import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -60,13 +61,25 @@ class Wire:
             raise ModelError.of("no_extra", "no_model", model=endpoint.model, extra=extra) from None
 
     async def ask(
-        self, prompt: Prompt, history: Sequence[Entry], seconds: float, on_token: Callable[[], None]
+        self,
+        prompt: Prompt,
+        history: Sequence[Entry],
+        seconds: float,
+        on_token: Callable[[], None] = lambda: None,
+        silence: float = math.inf,
     ) -> Entry:
-        """One attempt at the next reply."""
+        """One attempt at the next reply. It times out after `seconds`, or after `silence` seconds without a token."""
+        now = asyncio.get_running_loop().time
+        deadline = now() + seconds
+
+        def heard() -> None:
+            timeout.reschedule(min(deadline, now() + silence))
+            on_token()
+
         try:
-            async with asyncio.timeout(seconds):
+            async with asyncio.timeout(min(seconds, silence)) as timeout:
                 await self._identify()
-                response = await self._stream(prompt, history, seconds, on_token)
+                response = await self._stream(prompt, history, seconds, heard)
         except (exceptions.AgentRunError, exceptions.UserError, httpx2.StreamError, TimeoutError) as error:
             raise explain(error, self.endpoint) from None
         except self._client.sign_in_errors as error:  # their own words can quote a secret
@@ -154,7 +167,7 @@ async def warm_up(provider: str, name: str) -> None:
     async with httpx2.AsyncClient(transport=transport, timeout=None) as http:
         with suppress(ModelError):
             wire = Wire(endpoint, http, refuse)
-            await wire.ask(Prompt(Layers(), "", []), [Entry(0, "user", "Go.")], 60, lambda: None)
+            await wire.ask(Prompt(Layers(), "", []), [Entry(0, "user", "Go.")], 60)
 
 
 def _parameters(prompt: Prompt) -> ModelRequestParameters:

@@ -261,6 +261,28 @@ async def test_a_call_that_never_finishes_ends_with_the_runs_time(desk):
     assert (log.status, log.stop_reason) == ("failed", "provider") and "did not answer in time" in log.detail
 
 
+@pytest.mark.parametrize("hangs", ["before its first token", "after its first token"])
+async def test_a_model_that_hangs_leaves_the_fallback_time_to_finish(desk, hangs):
+    async def answer(request):
+        if request.body["model"] == "spare":
+            return DONE
+        if hangs == "before its first token":
+            await until(lambda: len(desk.model.requests) > 1)
+        return Reply([submit()], hold=asyncio.Event())
+
+    desk.model.answer = answer
+    desk.configure(fallback="openai-chat:spare")
+    log = await desk.run(seconds=4)
+    assert (log.status, log.stop_reason, log.model) == ("submitted", "submitted", "openai-chat:spare")
+    assert len(desk.model.requests) == 2
+
+
+async def test_the_fallback_is_not_kept_waiting_for_a_long_retry_after(desk):
+    desk.configure(fallback="openai-chat:spare")
+    log = await desk.run(Reply(status=429, headers={"retry-after": "40"}), DONE, seconds=60)
+    assert (log.status, log.model) == ("submitted", "openai-chat:spare")
+
+
 async def test_the_fallback_takes_over_with_its_own_key_and_keeps_the_run(desk, monkeypatch):
     def answer(request):
         if request.wire == "openai-chat":
