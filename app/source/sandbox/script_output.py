@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Annotated, Any, Literal
 from urllib.parse import unquote
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import AliasPath, BaseModel, ConfigDict, Field, ValidationError
 from pydantic.alias_generators import to_camel
 from pydantic_core import from_json, to_json
 
@@ -17,6 +17,7 @@ from app.store.layers import AnyCase
 
 MAX_STATE_BYTES = 100_000
 PRIORITIES = {"error": "p1", "warning": "p2", "note": "p3", "none": "p3"}
+FIRST_LOCATION = ("locations", 0, "physicalLocation")
 
 
 class Result(BaseModel):
@@ -44,43 +45,21 @@ class Printed:
     ending: str = ""  # the end of the output, for people
 
 
+def _at(key: str, *path: str | int, default: object = None) -> Any:
+    """A field that is read from nested objects."""
+    return Field(default, validation_alias=AliasPath(key, *path))
+
+
 class Sarif(BaseModel):
     """As much of SARIF 2.1.0 as is read."""
 
     model_config = ConfigDict(alias_generator=to_camel)
 
 
-class Message(Sarif):
-    text: str = ""
-
-
-class Region(Sarif):
-    start_line: int | None = None
-    end_line: int | None = None
-
-
-class Artifact(Sarif):
-    uri: str = ""
-    index: int = -1
-
-
-class Physical(Sarif):
-    artifact_location: Artifact = Artifact()
-    region: Region = Region()
-
-
-class Location(Sarif):
-    physical_location: Physical = Physical()
-
-
-class Configuration(Sarif):
-    level: str = "warning"
-
-
 class Rule(Sarif):
     id: str = ""
-    short_description: Message = Message()
-    default_configuration: Configuration = Configuration()
+    description: str = _at("shortDescription", "text", default="")
+    level: str = _at("defaultConfiguration", "level", default="warning")
 
 
 class SarifResult(Sarif):
@@ -88,31 +67,30 @@ class SarifResult(Sarif):
     rule_index: int = -1
     kind: str = "fail"
     level: str | None = None
-    message: Message = Message()
-    locations: list[Location] = []
+    text: str = _at("message", "text", default="")
+    uri: str = _at(*FIRST_LOCATION, "artifactLocation", "uri", default="")
+    artifact_index: int = _at(*FIRST_LOCATION, "artifactLocation", "index", default=-1)
+    line: int | None = _at(*FIRST_LOCATION, "region", "startLine")
+    end_line: int | None = _at(*FIRST_LOCATION, "region", "endLine")
 
 
 class Driver(Sarif):
     rules: list[Rule] = []
 
 
-class SarifTool(Sarif):
-    driver: Driver
-
-
 class Invocation(Sarif):
     execution_successful: bool = True
 
 
-class Listing(Sarif):
-    location: Artifact = Artifact()
+class Artifact(Sarif):
+    uri: str = _at("location", "uri", default="")
 
 
 class SarifRun(Sarif):
-    tool: SarifTool
+    driver: Driver = Field(validation_alias=AliasPath("tool", "driver"))
     results: list[SarifResult]  # absent if the tool failed to start
     invocations: list[Invocation] = []
-    artifacts: list[Listing] = []
+    artifacts: list[Artifact] = []
 
 
 class Log(Sarif):
@@ -154,25 +132,24 @@ def _printed(data: Any) -> Printed:
 def _results(run: SarifRun) -> list[Result]:
     if not all(invocation.execution_successful for invocation in run.invocations):
         raise SourceError("Its SARIF says that the tool did not run to the end.")
-    rules: dict[int | str, Rule] = {key: r for index, r in enumerate(run.tool.driver.rules) for key in (index, r.id)}
-    uris = {index: artifact.location.uri for index, artifact in enumerate(run.artifacts)}
+    rules: dict[int | str, Rule] = {key: r for index, r in enumerate(run.driver.rules) for key in (index, r.id)}
+    uris = {index: artifact.uri for index, artifact in enumerate(run.artifacts)}
     found = []
     for result in run.results:
         if result.kind in ("pass", "notApplicable", "informational"):
             continue
         rule = rules.get(result.rule_index) or rules.get(result.rule_id) or Rule(id=result.rule_id)
-        at = (result.locations or [Location()])[0].physical_location
-        uri = at.artifact_location.uri or uris.get(at.artifact_location.index, "")
-        text = result.message.text.strip() or rule.short_description.text.strip() or rule.id.strip() or "Unnamed result"
+        uri = result.uri or uris.get(result.artifact_index, "")
+        text = result.text.strip() or rule.description.strip() or rule.id.strip() or "Unnamed result"
         found.append(
             Result(
                 path=unquote(uri.removeprefix("file:").removeprefix("//")),
-                line=at.region.start_line,
-                end_line=at.region.end_line,
+                line=result.line,
+                end_line=result.end_line,
                 title=text.partition("\n")[0],
                 body=text,
                 rule=rule.id,
-                priority=PRIORITIES.get(result.level or rule.default_configuration.level, "p2"),
+                priority=PRIORITIES.get(result.level or rule.level, "p2"),
             )
         )
     return found
