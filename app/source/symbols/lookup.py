@@ -9,18 +9,13 @@ from functools import cache
 
 from app.source.snapshot import Match, Snapshot
 from app.source.symbols.excerpts import numbered
-from app.source.symbols.outline import (
-    LONGEST_LINE,
-    WORD,
-    File,
-    defined_name,
-    is_code,
-    is_comment,
-    is_import,
-    is_test,
-)
+from app.source.symbols.outline import LONGEST_LINE, WORD, File, defined_name, is_code, is_test
 
 _MOST_DEFINITIONS, _LONGEST_DEFINITION, _MOST_REFERENCES, _MOST_HITS = 5, 100, 400, 6_000
+_COMMENT = re.compile(r"\s*+(?://|/\*|\*(?:\s|/|$)|#(?:[\s:]|$)|-- |<!--)")
+_IMPORT = re.compile(
+    r"""\s*(?:(?:import|from|using|use|package|namespace|#\s*include) [^(]|(?:\w+ )?"[\w./-]+/[\w.-]+"$)"""
+)
 
 
 @dataclass(frozen=True)
@@ -52,7 +47,7 @@ async def look_up(snapshot: Snapshot, name: str) -> tuple[list[Excerpt], list[Ma
         rank = cache(lambda path: (not is_code(path), path not in defining_files, path not in users, is_test(path)))
 
         def likeliest_first(matches: Iterable[Match]) -> list[Match]:
-            return sorted((match for match in matches if not is_comment(match.text)), key=lambda m: rank(m.path))
+            return sorted((match for match in matches if not _COMMENT.match(match.text)), key=lambda m: rank(m.path))
 
         uses = _references(word, qualifier, likeliest_first(mentions))
         return likeliest_first(match for match in candidates if is_bare(match.text)), uses
@@ -102,7 +97,7 @@ def _references(word: str, qualifier: str, matches: list[Match]) -> list[Match]:
 
     def rank(match: Match) -> int:
         seen[match.path] += 1
-        is_minor = is_import(match.text) or not is_code(match.path)
+        is_minor = bool(_IMPORT.match(match.text)) or not is_code(match.path)
         return seen[match.path] // 4 + 2 * is_test(match.path) + 3 * is_minor + (qualifier not in match.text)
 
     return sorted((match for match in matches if defined_name(match.text) != word), key=rank)[:_MOST_REFERENCES]

@@ -41,12 +41,8 @@ _DEFINITION = re.compile(
     rf"|\s*+(?!(?:{_STATEMENTS})\b)(\w+)\([^()'\"]*\)(?:: [^=;]+)? *\{{\s*$"
 )
 _TYPE = re.compile(rf"\s*+{_MODIFIERS}(?:{_TYPES}) +\w++(?![\w *]*[ *]\w+\()")
-_COMMENT = re.compile(r"\s*+(?://|/\*|\*(?:\s|/|$)|#(?:[\s:]|$)|-- |<!--)")
 # A directive, comment, label or clause may stand at any depth.
 _ANY_INDENT = re.compile(r"#|//|(?:\w+: ?;?|where)\s*$")
-_IMPORT = re.compile(
-    r"""\s*(?:(?:import|from|using|use|package|namespace|#\s*include) [^(]|(?:\w+ )?"[\w./-]+/[\w.-]+"$)"""
-)
 _PROSE = re.compile(r"(?i:\.(?:mdx?|markdown|rst|adoc|tex|ipynb)|(?:^|/)(?:changelog|changes|license|news|readme))$")
 _TEST = re.compile(r"(?:^|[/._-])(?i:tests?|specs?|testing|testdata|fixtures|mocks?|examples?)[/._-]|[a-z]Tests?[./]")
 
@@ -108,7 +104,6 @@ def language_of(path: str) -> str | None:
     return LANGUAGES.get(PurePosixPath(path).suffix.lower())
 
 
-@lru_cache(maxsize=2048)
 def is_test(path: str) -> bool:
     return bool(_TEST.search(path))
 
@@ -117,15 +112,7 @@ def is_test(path: str) -> bool:
 def is_code(path: str) -> bool:
     """Whether people write the file for a program to read, as opposed to prose, data and other people's code."""
     is_other = _PROSE.search(path) or (is_data(path) and not language_of(path)) or Exemptions((), {}).reason(path)
-    return path.isprintable() and not is_other
-
-
-def is_comment(line: str) -> bool:
-    return bool(_COMMENT.match(line))
-
-
-def is_import(line: str) -> bool:
-    return bool(_IMPORT.match(line))
+    return not is_other
 
 
 def defined_name(line: str) -> str | None:
