@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from datetime import datetime
-from functools import cache
 from typing import Any, Literal
 
 from pydantic import TypeAdapter
@@ -51,6 +50,7 @@ class Spend:
 
 
 COLUMNS = ", ".join(column.name for column in fields(AgentRunLog))
+ENTRY = TypeAdapter(Entry)
 
 
 def stop_topic(workspace_id: int) -> str:
@@ -98,7 +98,7 @@ async def append(tx: Tx, run_id: int, entry: Entry) -> AgentRunLog:
            ON CONFLICT DO NOTHING RETURNING true""",
         run_id,
         entry.turn,
-        _entries().dump_python(replace(entry, native=None), mode="json", exclude_defaults=True),
+        ENTRY.dump_python(replace(entry, native=None), mode="json", exclude_defaults=True),
         entry.native,
     )
     if not stored:
@@ -159,7 +159,7 @@ async def spend(tx: Tx, *, charged_to: Sequence[int] | None = None, since: datet
 async def transcript(tx: Tx, run_id: int, after: int = -1) -> list[Entry]:
     query = "SELECT entry, native FROM transcript_entries WHERE run_id = $1 AND turn > $2 ORDER BY turn"
     rows = await tx.fetch(query, run_id, after)
-    return [_entries().validate_python({**row["entry"], "native": row["native"]}) for row in rows]
+    return [ENTRY.validate_python({**row["entry"], "native": row["native"]}) for row in rows]
 
 
 async def forget_transcripts(tx: Tx, before: datetime) -> None:
@@ -189,8 +189,3 @@ async def _write_and_notify(tx: Tx, query: str, *arguments: object) -> list[Agen
     for workspace_id in {log.workspace_id for log in logs}:
         await notify(tx, f"runs:{workspace_id}")
     return logs
-
-
-@cache
-def _entries() -> TypeAdapter[Entry]:
-    return TypeAdapter(Entry)

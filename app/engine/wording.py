@@ -5,7 +5,7 @@ from importlib.resources import files
 from typing import Any
 
 import yaml
-from jinja2 import Environment, PackageLoader, StrictUndefined, Template
+from jinja2 import Environment, PackageLoader, StrictUndefined
 
 TEMPLATES = Environment(
     loader=PackageLoader("app.engine"), undefined=StrictUndefined, trim_blocks=True, auto_reload=False
@@ -24,7 +24,7 @@ def cause_and_cure(phrase: str, /, said: str = "", **values: object) -> tuple[st
     """A failure's cause and its remedy, as one line each."""
 
     def line(half: str) -> str:
-        text = _failure(phrase, half).render(values, said=said and f" ({said})")
+        text = TEMPLATES.from_string(_failures()[phrase][half]).render(values, said=said and f" ({said})")
         return storable(" ".join(text.split()))
 
     return line("cause"), line("cure")
@@ -40,8 +40,3 @@ def storable(text: str) -> str:
 @cache
 def _failures() -> Any:
     return yaml.safe_load(files("app.engine").joinpath("templates/failures.yml").read_bytes())
-
-
-@cache
-def _failure(phrase: str, half: str) -> Template:
-    return TEMPLATES.from_string(_failures()[phrase][half])

@@ -1,7 +1,6 @@
 """A template as a YAML file."""
 
 from collections import Counter
-from typing import Any
 
 import yaml
 
@@ -13,17 +12,11 @@ from app.store.errors import Refused
 COLUMN, ROW = 220, 120
 
 
-def plain(graph: Graph) -> dict[str, Any]:
-    """Without what is at its default."""
+def dump(name: str, graph: Graph) -> str:
+    """Leaves out what is at its default, except each node's type."""
     data = graph.model_dump(exclude_defaults=True)
     data["nodes"] = [{"id": n.id, "type": n.type} | rest for n, rest in zip(graph.nodes, data["nodes"], strict=True)]
-    return data
-
-
-def dump(name: str, graph: Graph) -> str:
-    return yaml.dump(
-        {"name": name} | plain(graph), Dumper=yaml.CSafeDumper, sort_keys=False, allow_unicode=True, width=120
-    )
+    return yaml.dump({"name": name} | data, Dumper=yaml.CSafeDumper, sort_keys=False, allow_unicode=True, width=120)
 
 
 def load(text: str) -> tuple[str, Graph]:

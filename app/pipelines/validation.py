@@ -37,7 +37,7 @@ class Invalid(Refused):
 
 @dataclass(frozen=True)
 class Known:
-    """What the rooms around this one have to offer a graph."""
+    """The agents and scripts that a graph may name, and how its globs are checked."""
 
     agents: Collection[str]
     scripts: Collection[str]

@@ -80,8 +80,8 @@ class Snapshot:
             if entry.mode == SUBMODULE:
                 raise SourceError(f"{folder} is a submodule. Its files are in another repository, out of reach.")
 
-    async def download(self, paths: Collection[str] | None = None) -> None:
-        """Makes these files, or all, present for a program that reads the repository by itself."""
+    async def download(self, paths: Collection[str]) -> None:
+        """Makes these files present for a program that reads the repository by itself."""
         await sizes(self.git_dir, filter(None, map(blob_of, (await entries(self.git_dir, self.sha, paths)).values())))
 
     async def unsearched(self, glob: str | None = None) -> list[str]:
@@ -102,7 +102,6 @@ class Snapshot:
         limit: int = 200,
     ) -> list[Match]:
         """Lines that match any pattern, by path and line. Regular expressions are Perl's."""
-        patterns = [patterns] if isinstance(patterns, str) else patterns
         request = "\n".join(filter(None, patterns))
         if len(request) > MAX_PATTERN_CHARS or "\0" in request:
             raise SourceError(f"A search may have at most {MAX_PATTERN_CHARS:,} characters, and no NUL.")

@@ -42,11 +42,11 @@ def queries(tx: Tx) -> pgqueuer.Queries:
     return pgqueuer.Queries(pgqueuer.AsyncpgDriver(tx))  # type: ignore[arg-type]
 
 
-async def enqueue(tx: Tx, job: Job, *, delay: float = 0, priority: int | None = None) -> None:
+async def enqueue(tx: Tx, job: Job, *, delay: float = 0) -> None:
     await queries(tx).enqueue(
         type(job).__name__ + NAMESPACE.get(),
         job.model_dump_json().encode(),
-        job.priority if priority is None else priority,
+        job.priority,
         timedelta(seconds=delay),
         headers=tracing.cause(),
     )

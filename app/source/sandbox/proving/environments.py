@@ -6,7 +6,7 @@ import fcntl
 import hashlib
 import os
 import time
-from collections.abc import AsyncIterator, Collection, Iterator
+from collections.abc import AsyncIterator, Collection
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -91,8 +91,8 @@ class Environments:
         for path in sorted(self.root.glob("*/*/*.lock"), key=lambda path: -path.stat().st_mtime):
             folder, stored = path.with_suffix(""), path.with_suffix(".json")
             size = outcome.size if (outcome := _read(stored)) else 0
-            with _exclusive_lock(path) as unused:
-                if unused and folder.exists() and not 0 < size <= free:
+            with path.open("a") as lock:
+                if try_lock(lock, fcntl.LOCK_EX) and folder.exists() and not 0 < size <= free:
                     stored.unlink(missing_ok=True)
                     await remove(folder)
                 else:
@@ -120,12 +120,6 @@ def _read(file: Path) -> Outcome | None:
         return Outcome.model_validate_json(file.read_bytes())
     except FileNotFoundError:
         return None
-
-
-@contextlib.contextmanager
-def _exclusive_lock(path: Path) -> Iterator[bool]:
-    with path.open("a") as lock:
-        yield try_lock(lock, fcntl.LOCK_EX)
 
 
 def _digest(value: object) -> str:

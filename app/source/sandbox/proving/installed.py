@@ -10,7 +10,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from pathlib import Path, PurePosixPath
 
-from app.source.git.objects import Entry
+from app.source.git.objects import Entry, folders_above
 
 PACKAGE_FOLDERS = ("node_modules", "vendor", "site-packages")
 KEPT = ("node_modules", "vendor", ".venv", "venv", "*.egg-info", "_version.py")  # nothing built, such as dist
@@ -63,11 +63,7 @@ def package_folders(top: Path) -> list[str]:
 
 
 def with_folders(files: Mapping[str, Entry]) -> set[str]:
-    paths = set(files)
-    for path in files:
-        while (path := path.rpartition("/")[0]) and path not in paths:
-            paths.add(path)
-    return paths
+    return {*files, *(folder.removesuffix("/") for folder in folders_above(files))}
 
 
 def _packages(top: Path) -> Iterator[tuple[Path, Path]]:
