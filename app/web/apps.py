@@ -2,11 +2,9 @@
 
 from starlette.applications import Starlette
 
-from app.github.admin.access import People
 from app.github.services import Services
 from app.web.pages import console as operator
 from app.web.pages import (
-    entrance,
     insights,
     observability,
     pipeline_templates,
@@ -17,12 +15,13 @@ from app.web.pages import (
     scripts,
     settings,
     setup,
+    sign_in,
     tokens,
 )
 from app.web.site import Site
 
 WORKSPACE = [
-    *entrance.SHARED,
+    *sign_in.SHARED,
     *pulls.PAGES,
     *pull.PAGES,
     *observability.PAGES,
@@ -33,15 +32,15 @@ WORKSPACE = [
     *pipelines.PAGES,
     *pipeline_templates.PAGES,
 ]
-GATEWAY = [*entrance.GATEWAY, *WORKSPACE]
-CONSOLE = [*entrance.CONSOLE, *operator.PAGES, *setup.PAGES, *scripts.PAGES, *WORKSPACE]
+GATEWAY = [*sign_in.GATEWAY, *WORKSPACE]
+CONSOLE = [*sign_in.CONSOLE, *operator.PAGES, *setup.PAGES, *scripts.PAGES, *WORKSPACE]
 
 
 def gateway(services: Services) -> Starlette:
-    """For maintainers, who sign in with GitHub."""
-    return Site(services, People(services), console=False).app(GATEWAY)
+    """Builds the site for maintainers, who sign in with GitHub."""
+    return Site(services, console=False).app(GATEWAY)
 
 
 def console(services: Services) -> Starlette:
-    """For the operator, who comes by a one-time link and may do everything."""
-    return Site(services, People(services), console=True).app(CONSOLE)
+    """Builds the site for the operator, who signs in with a one-time link and may do everything."""
+    return Site(services, console=True).app(CONSOLE)

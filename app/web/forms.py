@@ -1,4 +1,4 @@
-"""Settings forms, made from the declarations."""
+"""Builds settings forms from the settings' declarations, and saves them."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -30,7 +30,7 @@ class Setting:
 
 
 @dataclass(frozen=True)
-class Sheet:
+class SettingsForm:
     """`stack` names the stored layers, lowest first, each with its repository's id or 0. The form edits the last."""
 
     declared: type[Declared]
@@ -58,7 +58,7 @@ class Sheet:
         return settings
 
     def edits(self, visit: Visit) -> tuple[dict[str, str | None], dict[str, int]]:
-        """What was changed, and from which versions, so that two people collide only on the same setting.
+        """Returns the changed settings and their versions, so that two people conflict only on the same setting.
 
         A Reset is the only change, whatever else was edited.
         """

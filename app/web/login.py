@@ -1,4 +1,4 @@
-"""The operator's way in."""
+"""Makes the operator's one-time link to the console."""
 
 import shlex
 import sysconfig
@@ -10,14 +10,14 @@ from app.web import sessions
 
 
 def local_url(address: str) -> str:
-    """Where a browser on this machine finds a listener."""
+    """Returns the URL at which a browser on this machine reaches a listener."""
     host, port = host_and_port(address)
     host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
 def command() -> str:
-    """How to run this installation from any shell, whatever its PATH."""
+    """Returns the command that runs this installation from any shell, whatever its PATH."""
     script = Path(sysconfig.get_path("scripts"), "quorum")
     return shlex.quote(str(script)) if script.exists() else "quorum"
 

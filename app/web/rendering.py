@@ -37,8 +37,7 @@ def page(visit: Visit, view: View) -> str:
 
 def block(visit: Visit, view: View, name: str) -> str:
     template = templates.get_template(view.template)
-    values = _values(visit, view)
-    return "".join(template.blocks[name](template.new_context(values)))
+    return "".join(template.blocks[name](template.new_context(_values(visit, view))))
 
 
 def _values(visit: Visit, view: View) -> dict[str, Any]:
@@ -47,7 +46,7 @@ def _values(visit: Visit, view: View) -> dict[str, Any]:
 
 
 def warm() -> None:
-    """Does now what the first use of each page would wait for."""
+    """Compiles the templates and loads the lexers, so that the first request need not wait for them."""
     for name in templates.list_templates():
         templates.get_template(name)
     _lexer("a.py")  # the first search for any lexer reads every installed package's entry points
@@ -55,7 +54,7 @@ def warm() -> None:
 
 @cache
 def static(name: str) -> str:
-    """The address changes with the content, so browsers may keep it for good."""
+    """Returns a static file's URL. It changes with the content, so browsers may cache it for good."""
     return f"/static/{name}?{hashlib.sha256((files('app.web') / 'static' / name).read_bytes()).hexdigest()[:8]}"
 
 
@@ -75,7 +74,7 @@ def description(text: str) -> Markup:
 
 @lru_cache(maxsize=1024)
 def highlighted(code: str, path: str) -> list[Markup]:
-    """The first lines. A lexer can be slow on what it is not meant for, so it is given little."""
+    """Highlights the first lines of the code. The input is cut, since a lexer can be slow on unusual text."""
     lines = (line[:MOST_COLUMNS] + "…" * (len(line) > MOST_COLUMNS) for line in code.split("\n")[:MOST_LINES])
     name = PurePosixPath(path)
     html = highlight(
@@ -90,7 +89,7 @@ def _lexer(name: str) -> Lexer:
 
 
 def arguments(text: str) -> list[tuple[str, str]]:
-    """A tool call's, which a model need not have written as JSON."""
+    """Lists a tool call's arguments, or the raw text if the model did not write a JSON object."""
     try:
         given = TOOL_ARGUMENTS.validate_json(text)
     except ValidationError:
@@ -101,7 +100,7 @@ def arguments(text: str) -> list[tuple[str, str]]:
 
 
 def words(value: object) -> str:
-    """A stored value, as a person would have typed it."""
+    """Formats a stored value as a person would have typed it."""
     match value:
         case bool():
             return "yes" if value else "no"

@@ -1,4 +1,4 @@
-"""What a page is, and who is admitted to it. No page or action can be declared without saying who."""
+"""Declares pages and actions, and checks access to them. None can be declared without its access level."""
 
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
@@ -11,14 +11,16 @@ from app.github.admin.access import Grant, Role
 from app.review.storage import spaces
 from app.review.views import directory, month_budget
 from app.review.workspace import workspaces
+from app.store.database import Tx
 from app.web import sessions
 from app.web.visit import View, Visit
 
+WORKSPACE_PATH = "/workspaces/{workspace_id:int}"
 Handler = Callable[[Visit], Awaitable[View | Response]]
 
 
 class Access(Enum):
-    """The operator, on the console, has them all."""
+    """What a page or an action requires. The operator, on the console, passes every check."""
 
     ANYONE = auto()
     SIGNED_IN = auto()
@@ -54,6 +56,17 @@ class Page:
     live: tuple[str, ...] = ()
 
 
+def calling(action: Callable[[Tx, int, str], Awaitable[None]], parameter: str, notice: str = "") -> Handler:
+    """Makes a handler that calls `action` with the id in `parameter` and the actor, and returns to the page."""
+
+    async def handle(visit: Visit) -> Response:
+        async with visit.tx() as tx:
+            await action(tx, visit.number(parameter), visit.actor)
+        return visit.redirect(notice=notice)
+
+    return handle
+
+
 async def enter(visit: Visit, page: Page) -> None:
     """Raises 401 for a stranger, 404 for what the visitor may not know of, and 403 for what they may not do."""
     if token := visit.request.cookies.get(visit.cookie):
@@ -63,10 +76,10 @@ async def enter(visit: Visit, page: Page) -> None:
         raise HTTPException(401)
     if "workspace_id" in visit.request.path_params:
         await _enter_workspace(visit, page)
-    await admit(visit, page.access, page.subject)
+    await authorize(visit, page.access, page.subject)
 
 
-async def admit(visit: Visit, access: Access, subject: str, *, acting: bool = False) -> None:
+async def authorize(visit: Visit, access: Access, subject: str, *, acting: bool = False) -> None:
     if subject:
         async with visit.tx() as tx:
             repository_id = await directory.repository_of(tx, subject, visit.number(subject))

@@ -1,4 +1,4 @@
-"""Who a cookie or a one-time link stands for. The database holds nothing that would let its reader in."""
+"""Stores sessions and one-time links. Tokens are hashed, so that reading the database lets nobody sign in."""
 
 import base64
 import hmac
@@ -11,7 +11,7 @@ from app.store.database import Database
 from app.store.vault import Vault
 
 Kind = Literal["link", "operator", "maintainer"]
-# A maintainer's lasts as long as GitHub's token.
+# A maintainer's session lasts as long as GitHub's token.
 LIFETIMES = {"link": timedelta(hours=1), "operator": timedelta(hours=12), "maintainer": timedelta(hours=8)}
 
 
@@ -22,12 +22,12 @@ class Session:
     user_id: int
     github_token: str = field(repr=False)
 
-    def proof(self, purpose: str) -> str:
-        """A value that only this session's pages know."""
+    def signature(self, purpose: str) -> str:
+        """Derives a value that only this session's pages know, such as the CSRF token."""
         return _derive(self.token, purpose).hex()
 
-    def proves(self, purpose: str, given: str) -> bool:
-        return hmac.compare_digest(self.proof(purpose).encode(), given.encode())
+    def verify(self, purpose: str, given: str) -> bool:
+        return hmac.compare_digest(self.signature(purpose).encode(), given.encode())
 
 
 async def begin(
@@ -50,7 +50,7 @@ async def begin(
 
 
 async def find(db: Database, kind: Kind, token: str, github_url: str | None = None) -> Session | None:
-    """A maintainer's holds only on the GitHub that gave their token, so that no other is sent it."""
+    """Looks up a session. A maintainer's is valid only for the GitHub that issued their token, which no other gets."""
     async with db.connection(patience=2) as connection:
         row = await connection.fetchrow(
             """SELECT login, user_id, sealed FROM web_sessions WHERE digest = $1 AND kind = $2 AND expires_at > now()
@@ -68,7 +68,7 @@ async def anyone_signed_in(db: Database) -> bool:
 
 
 async def end(db: Database, kind: Kind, token: str) -> bool:
-    """True for the one caller that ended it while it was still good."""
+    """Deletes a session. Returns True only to the one caller that deleted it before it expired."""
     async with db.connection() as connection:
         query = "DELETE FROM web_sessions WHERE digest = $1 AND kind = $2 RETURNING expires_at > now()"
         return bool(await connection.fetchval(query, _derive(token, "row"), kind))

@@ -1,10 +1,9 @@
-"""Serves pages: admission, CSRF, a form's errors, live updates, and the headers that every answer carries."""
+"""Serves pages: access checks, CSRF, a form's errors, live updates, and the headers of every response."""
 
 import asyncio
 import logging
 import time
 from collections.abc import AsyncIterator, Iterable
-from dataclasses import dataclass
 from functools import partial
 
 from pydantic import ValidationError
@@ -24,7 +23,7 @@ from app.github.services import Services
 from app.store.database import DISCONNECTED
 from app.store.errors import Overtaken, Refused, Unavailable, causes
 from app.web import rendering
-from app.web.routes import Page, admit, enter
+from app.web.routes import Page, authorize, enter
 from app.web.visit import NOTICE_COOKIE, View, Visit
 
 log = logging.getLogger(__name__)
@@ -46,11 +45,9 @@ class Assets(StaticFiles):
         return response
 
 
-@dataclass(frozen=True)
 class Site:
-    services: Services
-    people: People
-    console: bool
+    def __init__(self, services: Services, *, console: bool) -> None:
+        self.services, self.people, self.console = services, People(services), console
 
     def app(self, pages: Iterable[Page]) -> Starlette:
         routes = [
@@ -59,7 +56,7 @@ class Site:
         ]
         return Starlette(
             routes=[*routes, Mount("/static", Assets(packages=[("app.web", "static")]))],
-            exception_handlers=dict.fromkeys((HTTPException, 500), self._stray),
+            exception_handlers=dict.fromkeys((HTTPException, 500), self._unhandled),
             max_body_size=MAX_FORM_BYTES,
         )
 
@@ -73,30 +70,31 @@ class Site:
             if request.method == "POST":
                 return await _act(visit, page)
             if page.live and "live" in request.query_params:
-                return EventSourceResponse(self._follow(page, request), headers=HEADERS)
-            return await _answer(visit, await page.show(visit))
+                return EventSourceResponse(self._stream(page, request), headers=HEADERS)
+            return await _respond(visit, await page.show(visit))
         except FAILURES as error:
-            return await _explain(visit, error)
+            return await _error_page(visit, error)
 
-    async def _stray(self, request: Request, error: Exception) -> Response:
-        return await _explain(self._visit(request), error if isinstance(error, HTTPException) else HTTPException(500))
+    async def _unhandled(self, request: Request, error: Exception) -> Response:
+        shown = error if isinstance(error, HTTPException) else HTTPException(500)
+        return await _error_page(self._visit(request), shown)
 
-    async def _follow(self, page: Page, request: Request) -> AsyncIterator[str]:
-        """Each update is admitted and drawn afresh, and sent only if it differs, so it tells nothing the page hides."""
+    async def _stream(self, page: Page, request: Request) -> AsyncIterator[str]:
+        """Yields the live block when it changes. Access is checked each time, and a hidden change sends nothing."""
         shown = None
         with self.services.db.watch(*(topic.format_map(request.path_params) for topic in page.live)) as changed:
             changed.patience = REFRESH_SECONDS
             async for _ in changed:
                 began = time.monotonic()
                 # Shielded, since a closed tab cancels every later await too, a transaction's rollback among them.
-                if (block := await asyncio.shield(self._draw(page, request))) is None:
+                if (block := await asyncio.shield(self._render_live(page, request))) is None:
                     return  # the browser connects again
                 if block != shown:
                     yield (shown := block)
-                # A burst of changes is drawn once, and one open tab takes a small share of the process.
+                # A burst of changes is rendered once, and one open tab takes a small share of the process.
                 await asyncio.sleep(min(max(0.15, 6 * (time.monotonic() - began)), 1))
 
-    async def _draw(self, page: Page, request: Request) -> str | None:
+    async def _render_live(self, page: Page, request: Request) -> str | None:
         try:
             visit = self._visit(request)
             await enter(visit, page)
@@ -109,23 +107,23 @@ class Site:
 
 async def _act(visit: Visit, page: Page) -> Response:
     visit.form = await visit.request.form(max_files=0)
-    if not (visit.session and visit.session.proves("csrf", str(visit.form.get("csrf", "")))):
+    if not (visit.session and visit.session.verify("csrf", str(visit.form.get("csrf", "")))):
         raise HTTPException(403, "csrf")
     if not (action := page.actions.get(visit.text("do"))):
         raise HTTPException(400)
-    await admit(visit, action.access, action.subject or page.subject, acting=True)
+    await authorize(visit, action.access, action.subject or page.subject, acting=True)
     try:
-        return await _answer(visit, await action.run(visit))
+        return await _respond(visit, await action.run(visit))
     except ValidationError as error:
         visit.errors |= {name.partition(".")[0]: cause for name, cause in causes(error).items()}
     except Refused as error:
         visit.errors[""], visit.overtaken = str(error), isinstance(error, Overtaken)
         if isinstance(error, Failed):
             visit.errors[error.key] = str(error)
-    return await _answer(visit, await page.show(visit), 422)
+    return await _respond(visit, await page.show(visit), 422)
 
 
-async def _explain(visit: Visit, error: Exception) -> Response:
+async def _error_page(visit: Visit, error: Exception) -> Response:
     if isinstance(error, HTTPException):
         status, detail = error.status_code, error.detail
     elif isinstance(error, SignedOut):
@@ -137,10 +135,11 @@ async def _explain(visit: Visit, error: Exception) -> Response:
         status, detail = 503, ""
     if status == 401:
         visit.session = None
-    return await _answer(visit, View("door.html" if status == 401 else "error.html", status=status, why=detail), status)
+    template = "sign_in.html" if status == 401 else "error.html"
+    return await _respond(visit, View(template, status=status, why=detail), status)
 
 
-async def _answer(visit: Visit, outcome: View | Response, status: int = 200) -> Response:
+async def _respond(visit: Visit, outcome: View | Response, status: int = 200) -> Response:
     policy = POLICY
     if isinstance(outcome, View):
         policy += f" {outcome.values['posts_to']}/" if "posts_to" in outcome.values else ""

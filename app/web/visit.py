@@ -38,8 +38,8 @@ class Visit:
     session: Session | None = None
     form: FormData = field(default_factory=FormData)
     errors: dict[str, str] = field(default_factory=dict)  # by field, and under "" for the form as a whole
-    overtaken: bool = False  # once warned of another's change, saving again replaces it
-    # Set on admission to a workspace. `repositories` holds only those that the visitor may read.
+    overtaken: bool = False  # after an edit conflict, saving again replaces the other person's change
+    # Set once access to a workspace is checked. `repositories` holds only those that the visitor may read.
     member: bool = False  # else a guest, who sees nothing of the workspace around the page
     shortage: Shortage | None = None  # only an owner is told
     workspace: Workspace = field(init=False)
@@ -53,7 +53,7 @@ class Visit:
 
     @property
     def cookie(self) -> str:
-        """Browsers share cookies between ports, so the console and the gateway each have their own."""
+        """The session cookie's name. Browsers share cookies between ports, so each site has its own."""
         return f"quorum_{self.kind}"
 
     @property
@@ -93,11 +93,17 @@ class Visit:
         return [each for each in self.repositories if self.text("repository") in ("", str(each))]
 
     @property
+    def active(self) -> list[Repository]:
+        """The readable repositories that are still on GitHub and not archived. The local workspace has none."""
+        on_github = self.repositories.values() if self.workspace.id else ()
+        return [repository for repository in on_github if not (repository.archived or repository.removed_at)]
+
+    @property
     def offset(self) -> int:
         return (min(max(self.number("page", 1), 1), MAX_PAGES) - 1) * PAGE_SIZE
 
     def paged(self, rows: Sequence[object]) -> dict[str, Any]:
-        """`rows` start at `offset`, and go on past the page if there is another."""
+        """Returns one page of `rows`, which start at `offset` and go past the page's end if there is another."""
         return {"rows": rows[:PAGE_SIZE], "more": len(rows) > PAGE_SIZE, "page": self.offset // PAGE_SIZE + 1}
 
     def may(self, role: str, repository_id: int) -> bool:
@@ -107,7 +113,7 @@ class Visit:
         return self.services.db.workspace(self.workspace.id)
 
     def text(self, name: str, default: str = "") -> str:
-        """From the path, else the form, else the query."""
+        """Returns a parameter from the path, else the form, else the query."""
         for source in (self.request.path_params, self.form, self.request.query_params):
             if name in source:
                 return str(source[name]).replace("\r\n", "\n").replace("\0", "\ufffd").strip("\ufeff \t\n")
@@ -122,11 +128,11 @@ class Visit:
         return int(text)
 
     def version(self, stored: int) -> int:
-        """The one that a form edits. Any other refusal leaves it as it was when the form was first shown."""
+        """Returns the version that a form edits: the one first shown, or after an edit conflict the stored one."""
         return stored if self.overtaken else self.number("version", stored)
 
     def redirect(self, url: str | None = None, notice: str = "") -> Response:
-        """`notice` names a line of notices.html, which the next page shows."""
+        """Redirects, by default to this page. `notice` names a line of notices.html for the next page to show."""
         # A script cannot read a redirect's fragment, and following it would use up the notice.
         response = RedirectResponse(url or self.here, 204 if self.in_place else 303)
         if notice:

@@ -13,15 +13,15 @@ from app.review.views import activity
 from app.store.errors import Refused
 from app.store.queue import tables as queue_tables
 from app.store.settings import Instance
-from app.web.forms import Sheet, saved
+from app.web.forms import SettingsForm, saved
 from app.web.routes import Access, Action, Page
 from app.web.visit import View, Visit
 
 log = logging.getLogger(__name__)
 
 
-class Typed(Instance):
-    """The store does not know the providers, so a model's name is checked here."""
+class CheckedInstance(Instance):
+    """Also checks models' names, which the store cannot do since it does not know the providers."""
 
     @field_validator("model", "fallback_model")
     @classmethod
@@ -29,7 +29,7 @@ class Typed(Instance):
         return name and check_name(name)
 
 
-INSTANCE = Sheet(Typed, {"database": 0})
+INSTANCE = SettingsForm(CheckedInstance, {"database": 0})
 
 
 async def health(visit: Visit) -> View | Response:
@@ -40,7 +40,7 @@ async def health(visit: Visit) -> View | Response:
 
 
 async def checks(visit: Visit) -> View:
-    """Apart from its page, since it waits for GitHub and the model."""
+    """Runs the doctor's checks. Health loads them separately, since they wait for GitHub and the model."""
     return View("checks.html", checks=await doctor.examine(visit.services))
 
 
@@ -63,8 +63,8 @@ async def settings(visit: Visit) -> View:
 async def save_settings(visit: Visit) -> Response:
     services = visit.services
     changes, seen = INSTANCE.edits(visit)
-    Typed.model_validate({key: value for key, value in changes.items() if value is not None})
-    if visit.text("reset") and changes:  # untested, since it is how a credential is taken away
+    CheckedInstance.model_validate({key: value for key, value in changes.items() if value is not None})
+    if visit.text("reset") and changes:  # a reset removes a credential, so there is nothing to test
         await services.store.save(changes, visit.actor, seen)
     elif changes:
         await credentials.save_tested(services, changes, visit.actor, seen)
@@ -79,10 +79,10 @@ async def save_settings(visit: Visit) -> Response:
         return visit.redirect(notice="not_hooked")
 
 
-MENDING = {"retry_job": Action(retry_job, Access.OPERATOR), "set_webhook": Action(set_webhook, Access.OPERATOR)}
+REPAIRS = {"retry_job": Action(retry_job, Access.OPERATOR), "set_webhook": Action(set_webhook, Access.OPERATOR)}
 PAGES = [
-    Page("/", health, Access.OPERATOR, actions=MENDING),
-    Page("/health", health, Access.OPERATOR, actions=MENDING),
+    Page("/", health, Access.OPERATOR, actions=REPAIRS),
+    Page("/health", health, Access.OPERATOR, actions=REPAIRS),
     Page("/checks", checks, Access.OPERATOR),
     Page("/settings", settings, Access.OPERATOR, actions={"save": Action(save_settings, Access.OPERATOR)}),
 ]

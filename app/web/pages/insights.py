@@ -3,7 +3,7 @@
 from app.review.storage import budgets
 from app.review.views import insights
 from app.review.workspace import settings
-from app.web.routes import Access, Page
+from app.web.routes import WORKSPACE_PATH, Access, Page
 from app.web.visit import View, Visit
 
 PERIODS = (7, 30, 90)
@@ -32,4 +32,4 @@ async def show(visit: Visit) -> View:
     )
 
 
-PAGES = [Page("/workspaces/{workspace_id:int}/insights", show, Access.MEMBER)]
+PAGES = [Page(f"{WORKSPACE_PATH}/insights", show, Access.MEMBER)]

@@ -8,7 +8,7 @@ from app.review.actions import job_actions, review_actions
 from app.review.views import activity
 from app.store import audit, outbox
 from app.store.queue import tables as queue_tables
-from app.web.routes import Access, Action, Page
+from app.web.routes import WORKSPACE_PATH, Access, Action, Page, calling
 from app.web.visit import View, Visit
 
 
@@ -29,12 +29,6 @@ async def live(visit: Visit) -> View:
             jobs=jobs,
             **visit.paged(await activity.ended_runs(tx, visit.scope, visit.offset)),
         )
-
-
-async def stop(visit: Visit) -> Response:
-    async with visit.tx() as tx:
-        await review_actions.stop_run(tx, visit.number("run_id"), visit.actor)
-    return visit.redirect()
 
 
 async def retry_write(visit: Visit) -> Response:
@@ -62,9 +56,9 @@ async def retry_job(visit: Visit) -> Response:
     return visit.redirect(notice="retried")
 
 
-PATH, TOPICS = "/workspaces/{workspace_id:int}/observability", ("runs:{workspace_id}",)
+PATH, TOPICS = f"{WORKSPACE_PATH}/observability", ("runs:{workspace_id}",)
 ACTIONS = {
-    "stop": Action(stop, Access.WRITE, "run_id"),
+    "stop": Action(calling(review_actions.stop_run, "run_id"), Access.WRITE, "run_id"),
     "retry_write": Action(retry_write, Access.WRITE, "write_id"),
     "discard_write": Action(discard_write, Access.WRITE, "write_id"),
     "retry_job": Action(retry_job, Access.OWNER),

@@ -9,11 +9,10 @@ from typing_extensions import TypedDict
 
 from app.pipelines import exchange, placeholders, templates, validation
 from app.pipelines.graph import MAX_NODES
-from app.pipelines.templates import Template
 from app.pipelines.validation import Invalid
 from app.review.workspace import agents, scripts, template_actions
 from app.store.errors import Refused
-from app.web.routes import Access, Action, Page
+from app.web.routes import WORKSPACE_PATH, Access, Action, Page
 from app.web.visit import View, Visit
 
 
@@ -34,9 +33,11 @@ async def listing(visit: Visit) -> View:
 
 async def canvas(visit: Visit) -> View:
     drawing, error = getattr(visit.request.state, "refused", (None, None))
-    template = await _stored(visit, missing_ok=drawing is not None)
+    name = visit.request.path_params.get("template", "")
     async with visit.tx() as tx:
-        roster, defined = await agents.every(tx), await scripts.every(tx)
+        template, roster, defined = await templates.find(tx, name), await agents.every(tx), await scripts.every(tx)
+    if name and not template and drawing is None:  # a refused drawing is shown even if its template is gone
+        raise HTTPException(404)
     return View(
         "pipelines/canvas.html",
         template=template,
@@ -66,8 +67,9 @@ async def save(visit: Visit) -> Response:
 
 
 async def export(visit: Visit) -> Response:
-    template = await _stored(visit)
-    assert template
+    async with visit.tx() as tx:
+        if not (template := await templates.find(tx, visit.request.path_params["template"])):
+            raise HTTPException(404)
     headers = {"content-disposition": f'attachment; filename="{template.name}.yml"'}
     return Response(exchange.dump(template.name, template.graph), headers=headers, media_type="application/yaml")
 
@@ -106,15 +108,6 @@ async def delete(visit: Visit) -> Response:
     return visit.redirect(notice="deleted")
 
 
-async def _stored(visit: Visit, *, missing_ok: bool = False) -> Template | None:
-    name = visit.request.path_params.get("template", "")
-    async with visit.tx() as tx:
-        found = await templates.find(tx, name)
-    if name and not found and not missing_ok:
-        raise HTTPException(404)
-    return found
-
-
 async def _saved(visit: Visit, name: str) -> Response:
     async with visit.tx() as tx:
         template = await templates.get(tx, name)
@@ -125,10 +118,10 @@ def _address(visit: Visit, name: str) -> str:
     return f"{visit.base}/settings/pipelines/{name}"
 
 
-BASE = "/workspaces/{workspace_id:int}/settings"
-LISTED = {run.__name__: Action(run, Access.OWNER) for run in (switch, copy, reset, delete)}
+BASE = f"{WORKSPACE_PATH}/settings"
+LIST_ACTIONS = {run.__name__: Action(run, Access.OWNER) for run in (switch, copy, reset, delete)}
 PAGES = [
-    Page(f"{BASE}/pipelines", listing, Access.OWNER, actions=LISTED),
+    Page(f"{BASE}/pipelines", listing, Access.OWNER, actions=LIST_ACTIONS),
     Page(f"{BASE}/new-pipeline", canvas, Access.OWNER, actions={"save": Action(save, Access.OWNER)}),
     Page(f"{BASE}/import-pipeline", import_form, Access.OWNER, actions={"import": Action(import_, Access.OWNER)}),
     Page(f"{BASE}/pipelines/{{template}}", canvas, Access.OWNER, actions={"save": Action(save, Access.OWNER)}),

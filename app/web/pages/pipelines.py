@@ -1,4 +1,4 @@
-"""Pipelines: the runs, each drawn live on its graph, and starting one by hand."""
+"""Pipelines: the runs, each drawn live on its graph, and starting show by hand."""
 
 from pydantic_core import to_json
 from starlette.responses import Response
@@ -7,7 +7,7 @@ from app.pipelines import runs, templates
 from app.review.actions import pipeline_actions
 from app.review.storage import spaces
 from app.review.views import pipeline_listings
-from app.web.routes import Access, Action, Page
+from app.web.routes import WORKSPACE_PATH, Access, Action, Page
 from app.web.visit import View, Visit
 
 
@@ -17,7 +17,7 @@ async def listing(visit: Visit) -> View:
         return View("pipelines/runs.html", templates=await templates.every(tx), **visit.paged(found))
 
 
-async def one(visit: Visit) -> View:
+async def show(visit: Visit) -> View:
     async with visit.tx() as tx:
         run = await runs.get(tx, visit.number("pipeline_id"))
         assert run
@@ -43,7 +43,7 @@ async def retry(visit: Visit) -> Response:
     return visit.redirect()
 
 
-async def by_hand(visit: Visit) -> View:
+async def start_form(visit: Visit) -> View:
     async with visit.tx() as tx:
         every, pulls = await templates.every(tx), await spaces.all_open(tx)
     offered = {
@@ -65,16 +65,11 @@ async def start(visit: Visit) -> Response:
     return visit.redirect(f"{visit.base}/pipelines/{run_id}")
 
 
-PATH, COSTS = "/workspaces/{workspace_id:int}/pipelines", "runs:{workspace_id}"
+PATH, COSTS = f"{WORKSPACE_PATH}/pipelines", "runs:{workspace_id}"
+RUN_ACTIONS = {"cancel": Action(cancel, Access.WRITE), "retry": Action(retry, Access.WRITE)}
+RUN_TOPICS = ("pipeline:{pipeline_id}", COSTS)
 PAGES = [
     Page(PATH, listing, Access.MEMBER, live=("pipelines:{workspace_id}", COSTS)),
-    Page(f"{PATH}/start", by_hand, Access.MEMBER, actions={"start": Action(start, Access.WRITE, "space_id")}),
-    Page(
-        f"{PATH}/{{pipeline_id:int}}",
-        one,
-        Access.READ,
-        "pipeline_id",
-        {"cancel": Action(cancel, Access.WRITE), "retry": Action(retry, Access.WRITE)},
-        live=("pipeline:{pipeline_id}", COSTS),
-    ),
+    Page(f"{PATH}/start", start_form, Access.MEMBER, actions={"start": Action(start, Access.WRITE, "space_id")}),
+    Page(f"{PATH}/{{pipeline_id:int}}", show, Access.READ, "pipeline_id", RUN_ACTIONS, RUN_TOPICS),
 ]

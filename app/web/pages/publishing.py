@@ -1,42 +1,30 @@
-"""Create pull request."""
+"""The form that opens a pull request."""
 
 from starlette.responses import Response
 
 from app.github.host import Where
 from app.github.outgoing import publishing
-from app.review.workspace.workspaces import Repository
-from app.web.routes import Access, Action, Page
+from app.web.routes import WORKSPACE_PATH, Access, Action, Page
 from app.web.visit import View, Visit
 
 
 async def form(visit: Visit) -> View:
-    active = (each for each in visit.repositories.values() if not (each.archived or each.removed_at))
-    writable = [each for each in active if visit.workspace.id and visit.may("write", each.id)]
+    writable = [each for each in visit.active if visit.may("write", each.id)]
     asked = visit.text("repository_id") or visit.text("repository")
     chosen = next((each for each in writable if str(each.id) == asked), writable[0] if writable else None)
-    branches = await publishing.branches(visit.services, _where(visit, chosen)) if chosen else []
+    branches = await publishing.branches(visit.services, Where.within(visit.workspace.id, chosen)) if chosen else []
     return View("publish.html", writable=writable, chosen=chosen, branches=branches)
 
 
 async def publish(visit: Visit) -> Response:
     typed = {key: visit.text(key) for key in ("head", "base", "title", "body")}
     proposal = publishing.Proposal(**typed, draft="draft" in visit.form)
-    where = _where(visit, visit.repository)
+    where = Where.within(visit.workspace.id, visit.repository)
     opened = await publishing.publish(visit.services, where, proposal, visit.actor, as_typed=True)
     if opened and opened.space:
         return visit.redirect(f"{visit.base}/spaces/{opened.space.id}", "published")
     return visit.redirect(visit.base, "published" if opened else "publishing")
 
 
-def _where(visit: Visit, found: Repository) -> Where:
-    return Where.within(visit.workspace.id, found)
-
-
-PAGES = [
-    Page(
-        "/workspaces/{workspace_id:int}/new-pull",
-        form,
-        Access.MEMBER,
-        actions={"publish": Action(publish, Access.WRITE, "repository_id")},
-    )
-]
+ACTIONS = {"publish": Action(publish, Access.WRITE, "repository_id")}
+PAGES = [Page(f"{WORKSPACE_PATH}/new-pull", form, Access.MEMBER, actions=ACTIONS)]

@@ -1,6 +1,5 @@
 """One pull request: its Overview, its Review tab and its review space."""
 
-from collections.abc import Awaitable, Callable
 from typing import Any
 
 from pydantic import TypeAdapter
@@ -17,7 +16,7 @@ from app.review.workspace import agents
 from app.review.workspace.settings import Level, ReviewerRequest
 from app.store.database import Tx
 from app.store.errors import Refused
-from app.web.routes import Access, Action, Handler, Page
+from app.web.routes import WORKSPACE_PATH, Access, Action, Handler, Page, calling
 from app.web.visit import View, Visit
 
 LEVEL: TypeAdapter[Level | None] = TypeAdapter(Level | None)
@@ -25,26 +24,26 @@ LEVEL: TypeAdapter[Level | None] = TypeAdapter(Level | None)
 
 async def overview(visit: Visit) -> View:
     async with visit.tx() as tx:
-        return View("pull/overview.html", **await _case(tx, visit))
+        return View("pull/overview.html", **await _shared(tx, visit))
 
 
 async def review_tab(visit: Visit) -> View:
     async with visit.tx() as tx:
-        case = await _case(tx, visit)
-        shown = case["current"]
+        shared = await _shared(tx, visit)
+        shown = shared["current"]
         chosen = visit.number("round", 0)
-        if chosen and not (shown := next((each for each in case["rounds"] if each.ordinal == chosen), None)):
+        if chosen and not (shown := next((each for each in shared["rounds"] if each.ordinal == chosen), None)):
             raise HTTPException(404)
         prepared = await rounds.prepared(tx, shown.id) if shown else None
         rules = await rounds.rules(tx, shown.id) if shown and prepared else None
-        changes = await changes_in(tx, case["space"], shown.id, prepared) if shown else None
-    return View("pull/review.html", **case, round=shown, prepared=prepared, rules=rules, changes=changes)
+        changes = await changes_in(tx, shared["space"], shown.id, prepared) if shown else None
+    return View("pull/review.html", **shared, round=shown, prepared=prepared, rules=rules, changes=changes)
 
 
 async def space_tab(visit: Visit) -> View:
     async with visit.tx() as tx:
         messages = await spaces.messages(tx, visit.number("space_id"))
-        return View("pull/space.html", **await _case(tx, visit), messages=messages, agents=await agents.every(tx))
+        return View("pull/space.html", **await _shared(tx, visit), messages=messages, agents=await agents.every(tx))
 
 
 async def review(visit: Visit) -> Response:
@@ -90,17 +89,8 @@ async def reopen(visit: Visit) -> Response:
     return visit.redirect(f"{visit.here}#F{visit.number('finding')}")
 
 
-def _plain(act: Callable[[Tx, int, str], Awaitable[None]]) -> Handler:
-    async def run(visit: Visit) -> Response:
-        async with visit.tx() as tx:
-            await act(tx, visit.number("space_id"), visit.actor)
-        return visit.redirect()
-
-    return run
-
-
-async def _case(tx: Tx, visit: Visit) -> dict[str, Any]:
-    """What all three tabs show."""
+async def _shared(tx: Tx, visit: Visit) -> dict[str, Any]:
+    """Loads what all three tabs show."""
     space = await spaces.get(tx, visit.number("space_id"))
     history = await rounds.of(tx, space.id)
     return {
@@ -116,17 +106,11 @@ async def _case(tx: Tx, visit: Visit) -> dict[str, Any]:
     }
 
 
-PATH = "/workspaces/{workspace_id:int}/spaces/{space_id:int}"
+PATH = f"{WORKSPACE_PATH}/spaces/{{space_id:int}}"
 TOPICS = ("space:{space_id}", "runs:{workspace_id}")
-HANDLERS: dict[str, Handler] = {
-    "review": review,
-    "dispatch": dispatch,
-    "ask": ask,
-    "dismiss": dismiss,
-    "defer": defer,
-    "reopen": reopen,
-}
-HANDLERS |= {act.__name__: _plain(act) for act in (review_actions.pause, review_actions.resume, review_actions.cancel)}
+HANDLERS: dict[str, Handler] = {each.__name__: each for each in (review, dispatch, ask, dismiss, defer, reopen)}
+for action in review_actions.pause, review_actions.resume, review_actions.cancel:
+    HANDLERS[action.__name__] = calling(action, "space_id")
 ACTIONS = {name: Action(run, Access.WRITE) for name, run in HANDLERS.items()}
 PAGES = [
     Page(PATH, overview, Access.GUEST, "space_id", ACTIONS, TOPICS),

@@ -11,7 +11,7 @@ from app.review.views import listings, month_budget
 from app.review.views.directory import PAGE_SIZE
 from app.review.workspace.workspaces import Repository
 from app.store.errors import Refused
-from app.web.routes import Access, Action, Page
+from app.web.routes import WORKSPACE_PATH, Access, Action, Page
 from app.web.visit import View, Visit
 
 ASKED_AT_ONCE = 20
@@ -35,7 +35,7 @@ async def take_up(visit: Visit) -> Response:
     if shortage and shortage.stage == "spent":
         raise Refused("The month's budget is still spent, so no review was started.")
     for repository in (visit.repositories[each] for each in {round["repository_id"] for round in cut_short}):
-        # The roles that a page is drawn with can be minutes old.
+        # The roles that a page is rendered with can be minutes old.
         if not visit.console and await visit.people.role(visit.user, visit.workspace, repository) < Role.WRITE:
             raise HTTPException(403, "write")
     started = []
@@ -52,9 +52,8 @@ def _writable(visit: Visit) -> list[int]:
 
 
 def _active(visit: Visit) -> list[Repository]:
-    """Those in scope that are on GitHub and can be written to."""
-    chosen = (visit.repositories[each] for each in visit.scope if visit.workspace.id)
-    return [repository for repository in chosen if not (repository.archived or repository.removed_at)]
+    scope = set(visit.scope)
+    return [repository for repository in visit.active if repository.id in scope]
 
 
 async def left_behind(visit: Visit) -> View:
@@ -71,17 +70,16 @@ async def on_github(visit: Visit) -> View:
 
 
 async def review(visit: Visit) -> Response:
-    chosen = visit.repository
-    where = Where.within(visit.workspace.id, chosen)
+    where = Where.within(visit.workspace.id, visit.repository)
     space = await sync.read(visit.services, where, visit.number("number"), quietly=True)
     async with visit.tx() as tx:
         await review_actions.review(tx, space.id, visit.actor)
     return visit.redirect(f"{visit.base}/spaces/{space.id}/review")
 
 
-BASE = "/workspaces/{workspace_id:int}"
+OPEN_ACTIONS = {"review": Action(review, Access.WRITE, "repository_id")}
 PAGES = [
-    Page(BASE, known, Access.MEMBER, actions={"take_up": Action(take_up, Access.MEMBER)}),
-    Page(f"{BASE}/left-behind", left_behind, Access.MEMBER),
-    Page(f"{BASE}/open", on_github, Access.MEMBER, actions={"review": Action(review, Access.WRITE, "repository_id")}),
+    Page(WORKSPACE_PATH, known, Access.MEMBER, actions={"take_up": Action(take_up, Access.MEMBER)}),
+    Page(f"{WORKSPACE_PATH}/left-behind", left_behind, Access.MEMBER),
+    Page(f"{WORKSPACE_PATH}/open", on_github, Access.MEMBER, actions=OPEN_ACTIONS),
 ]

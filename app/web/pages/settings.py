@@ -9,11 +9,11 @@ from app.review.views import activity
 from app.review.workspace import agents
 from app.review.workspace.agents import Agent
 from app.review.workspace.settings import Shared, WorkspaceSettings
-from app.web.forms import Sheet
-from app.web.routes import Access, Action, Page
+from app.web.forms import SettingsForm
+from app.web.routes import WORKSPACE_PATH, Access, Action, Page
 from app.web.visit import View, Visit
 
-GENERAL = Sheet(WorkspaceSettings, {"workspace": 0})
+GENERAL = SettingsForm(WorkspaceSettings, {"workspace": 0})
 
 
 async def general(visit: Visit) -> View:
@@ -36,16 +36,16 @@ async def repositories(visit: Visit) -> View:
 
 async def repository(visit: Visit) -> View:
     async with visit.tx() as tx:
-        return View("settings/repository.html", settings=await _sheet(visit).read(tx, visit))
+        return View("settings/repository.html", settings=await _repository_form(visit).read(tx, visit))
 
 
 async def save_repository(visit: Visit) -> Response:
     async with visit.tx() as tx:
         await branch_rules.judge_again(tx, visit.repository.id)
-        return await _sheet(visit).save(tx, visit)
+        return await _repository_form(visit).save(tx, visit)
 
 
-async def roster(visit: Visit) -> View:
+async def agent_list(visit: Visit) -> View:
     async with visit.tx() as tx:
         every, using = await agents.every(tx), await agents.templates_by_agent(tx)
     role = visit.text("role")
@@ -83,7 +83,7 @@ async def remove_agent(visit: Visit) -> Response:
     return visit.redirect(notice="deleted")
 
 
-async def taught(visit: Visit) -> View:
+async def lesson_list(visit: Visit) -> View:
     async with visit.tx() as tx:
         return View("settings/lessons.html", **visit.paged(await activity.lessons(tx, visit.scope, visit.offset)))
 
@@ -110,32 +110,23 @@ async def _stored_agent(visit: Visit, name: str) -> Agent | None:
         return next((each for each in await agents.every(tx) if each.name == name), None)
 
 
-def _sheet(visit: Visit) -> Sheet:
-    return Sheet(Shared, {"workspace": 0, "repository": visit.repository.id})
+def _repository_form(visit: Visit) -> SettingsForm:
+    return SettingsForm(Shared, {"workspace": 0, "repository": visit.repository.id})
 
 
-BASE = "/workspaces/{workspace_id:int}/settings"
+BASE = f"{WORKSPACE_PATH}/settings"
+REPOSITORY_ACTIONS = {"save": Action(save_repository, Access.ADMIN)}
+LESSON_ACTIONS = {
+    "remember": Action(remember, Access.WRITE, "repository_id"),
+    "forget": Action(forget, Access.WRITE, "lesson_id"),
+}
 PAGES = [
     Page(BASE, general, Access.OWNER, actions={"save": Action(save_general, Access.OWNER)}),
     Page(f"{BASE}/repositories", repositories, Access.MEMBER),
-    Page(
-        f"{BASE}/repositories/{{repository_id:int}}",
-        repository,
-        Access.ADMIN,
-        "repository_id",
-        actions={"save": Action(save_repository, Access.ADMIN)},
-    ),
-    Page(f"{BASE}/agents", roster, Access.OWNER, actions={"remove": Action(remove_agent, Access.OWNER)}),
+    Page(f"{BASE}/repositories/{{repository_id:int}}", repository, Access.ADMIN, "repository_id", REPOSITORY_ACTIONS),
+    Page(f"{BASE}/agents", agent_list, Access.OWNER, actions={"remove": Action(remove_agent, Access.OWNER)}),
     Page(f"{BASE}/new-agent", agent, Access.OWNER, actions={"save": Action(save_agent, Access.OWNER)}),
     Page(f"{BASE}/agents/{{name}}", agent, Access.OWNER, actions={"save": Action(save_agent, Access.OWNER)}),
-    Page(
-        f"{BASE}/lessons",
-        taught,
-        Access.MEMBER,
-        actions={
-            "remember": Action(remember, Access.WRITE, "repository_id"),
-            "forget": Action(forget, Access.WRITE, "lesson_id"),
-        },
-    ),
+    Page(f"{BASE}/lessons", lesson_list, Access.MEMBER, actions=LESSON_ACTIONS),
     Page(f"{BASE}/audit", audit_log, Access.OWNER),
 ]

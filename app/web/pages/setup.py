@@ -36,7 +36,7 @@ async def show(visit: Visit) -> View:
 
 
 async def plan_app(visit: Visit) -> View:
-    """Stores nothing. The plan travels to GitHub and back, and takes effect with the App that it made."""
+    """Shows the App's manifest, and stores nothing. The plan goes to GitHub and back in `state`."""
     assert visit.session
     store = visit.services.store
     plan = manifest.Plan(
@@ -49,7 +49,7 @@ async def plan_app(visit: Visit) -> View:
     if visit.services.configured and "replace" not in visit.form:
         raise Refused("Quorum already has an App. To put a new one in its place, tick “Replace the present App”.")
     # With no master key this refuses, before GitHub has made a private key that could not be kept.
-    state = f"{visit.session.proof('manifest')}.{store.vault.seal(plan.model_dump_json())}"
+    state = f"{visit.session.signature('manifest')}.{store.vault.seal(plan.model_dump_json())}"
     made = manifest.manifest(
         plan,
         local_gateway=local_url(store.boot.gateway_addr),
@@ -60,9 +60,9 @@ async def plan_app(visit: Visit) -> View:
 
 
 async def app_created(visit: Visit) -> Response:
-    proof, _, sealed = visit.text("state").partition(".")
+    signature, _, sealed = visit.text("state").partition(".")
     vault = visit.services.store.vault
-    if not (visit.session and visit.session.proves("manifest", proof) and vault.opens(sealed)):
+    if not (visit.session and visit.session.verify("manifest", signature) and vault.opens(sealed)):
         raise HTTPException(403, "csrf")
     plan = manifest.Plan.model_validate_json(vault.unseal(sealed))
     try:
@@ -90,7 +90,7 @@ async def choose_proofs(visit: Visit) -> Response:
 
 
 async def look_for_installations(visit: Visit) -> Response:
-    """Anyone can forge the id that GitHub sends back, so GitHub is asked instead."""
+    """Asks GitHub for the installations, since anyone can forge the id in its redirect."""
     await installations.refresh(visit.services)
     if visit.form and not await installations.active(visit.services):
         raise Refused("GitHub shows no installation on the App's own account, or on an admitted one.")

@@ -1,13 +1,12 @@
 """MCP tokens, and the configuration that a client needs."""
 
 from starlette.datastructures import FormData
-from starlette.responses import Response
 
 from app.review.views import directory
 from app.store import tokens
 from app.store.errors import Refused
 from app.web.login import local_url
-from app.web.routes import Access, Action, Page
+from app.web.routes import WORKSPACE_PATH, Access, Action, Page, calling
 from app.web.visit import View, Visit
 
 
@@ -19,7 +18,7 @@ async def listing(visit: Visit, secret: str | None = None) -> View:
 
 
 async def create(visit: Visit) -> View:
-    """Answered in place, since a redirect would have to carry the secret."""
+    """Creates a token and shows the list directly, since a redirect would have to carry the secret."""
     if not visit.workspace.id:
         raise Refused("Local reviews have no pull requests for an agent to work on.")
     async with visit.tx() as tx:
@@ -34,17 +33,8 @@ async def create(visit: Visit) -> View:
     return await listing(visit, secret)
 
 
-async def revoke(visit: Visit) -> Response:
-    async with visit.tx() as tx:
-        await tokens.revoke(tx, visit.number("token_id"), visit.actor)
-    return visit.redirect(notice="revoked")
-
-
-PAGES = [
-    Page(
-        "/workspaces/{workspace_id:int}/settings/tokens",
-        listing,
-        Access.OWNER,
-        actions={"create": Action(create, Access.OWNER), "revoke": Action(revoke, Access.OWNER)},
-    )
-]
+ACTIONS = {
+    "create": Action(create, Access.OWNER),
+    "revoke": Action(calling(tokens.revoke, "token_id", "revoked"), Access.OWNER),
+}
+PAGES = [Page(f"{WORKSPACE_PATH}/settings/tokens", listing, Access.OWNER, actions=ACTIONS)]

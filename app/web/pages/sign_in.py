@@ -25,11 +25,11 @@ async def use_link(visit: Visit) -> Response:
         raise HTTPException(401, "link")
     async with visit.services.db.system() as tx:
         await audit.record(tx, "operator", "console.login")
-    return _let_in(visit, await sessions.begin(visit.services.db, "operator"), "/")
+    return _signed_in(visit, await sessions.begin(visit.services.db, "operator"), "/")
 
 
-async def leave_for_github(visit: Visit) -> Response:
-    """Each attempt has a cookie of its own, for a second tab. The way back is in `state`, which outlasts a failure."""
+async def redirect_to_github(visit: Visit) -> Response:
+    """Starts a sign-in. Each attempt has its own cookie, for a second tab, and `state` holds where to return."""
     attempt, verifier = secrets.token_hex(), secrets.token_urlsafe(48)
     state = f"{attempt}.{visit.text('next')[:1000]}"
     response = visit.redirect(visit.people.authorize_url(_callback(visit), state, verifier))
@@ -51,7 +51,7 @@ async def return_from_github(visit: Visit) -> Response:
         raise HTTPException(401, "client" if isinstance(error, WrongClient) else "sign-in") from error
     github_url = visit.services.store.settings.github_url
     token = await sessions.begin(visit.services.db, "maintainer", user.login, user.id, user.token, github_url)
-    response = _let_in(visit, token, destination if re.fullmatch(r"/workspaces[!-~]*", destination) else "/")
+    response = _signed_in(visit, token, destination if re.fullmatch(r"/workspaces[!-~]*", destination) else "/")
     response.delete_cookie(PENDING_COOKIE + attempt)
     return response
 
@@ -82,7 +82,7 @@ def _callback(visit: Visit) -> str:
     return f"{visit.origin}/auth/callback"
 
 
-def _let_in(visit: Visit, token: str, destination: str) -> Response:
+def _signed_in(visit: Visit, token: str, destination: str) -> Response:
     response = visit.redirect(destination)
     visit.set_cookie(response, visit.cookie, token, sessions.LIFETIMES[visit.kind].total_seconds())
     return response
@@ -92,6 +92,6 @@ SHARED = [Page("/workspaces", workspaces, Access.SIGNED_IN, actions={"sign_out":
 CONSOLE = [Page("/login", use_link, Access.ANYONE)]
 GATEWAY = [
     Page("/", home, Access.SIGNED_IN),
-    Page("/auth/github", leave_for_github, Access.ANYONE),
+    Page("/auth/github", redirect_to_github, Access.ANYONE),
     Page("/auth/callback", return_from_github, Access.ANYONE),
 ]
