@@ -1,4 +1,4 @@
-"""The two ports. Health is answered here, with or without a database; the rest goes to a way in."""
+"""Listens on the two ports. Answers health checks even with no database, and routes every other request."""
 
 import asyncio
 import contextlib
@@ -62,7 +62,7 @@ class Front:
         return PlainTextResponse("ready\n") if scope["path"] == "/readyz" else None
 
     async def _app(self, module: str, name: str) -> ASGIApp:
-        """Imported on first use, so that a replica that only reviews does not carry it."""
+        """Imports an ASGI app on first use, so that a replica that only reviews does not spend memory on it."""
         if name not in self._apps:
             imported = await asyncio.to_thread(importlib.import_module, module)
             self._apps.setdefault(name, getattr(imported, name)(self.services))
@@ -74,7 +74,7 @@ class _Server(uvicorn.Server):
         return contextlib.nullcontext()
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
-        """The services have closed by now, and a live page's stream would never end by itself."""
+        """Closes open connections first, since a live page's stream would never end by itself."""
         for connection in list(self.server_state.connections):
             connection.transport.close()
         await super().shutdown(sockets)

@@ -15,7 +15,7 @@ CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]")
 
 
 def masked(text: str) -> str:
-    """Without this process's own secrets, or anything else that looks like a credential."""
+    """Removes this process's own secrets, and anything else that looks like a credential."""
     return mask(redacted(text))
 
 
@@ -42,7 +42,7 @@ class Formatter(logging.Formatter):
 
 
 def mask_warnings() -> None:
-    """For the commands other than `serve`, which configure no log and so show only warnings."""
+    """Masks secrets in the warnings of commands other than `serve`, which configure no log."""
     if logging.lastResort:
         logging.lastResort.setFormatter(Formatter(as_json=False))
 

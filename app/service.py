@@ -1,4 +1,4 @@
-"""`quorum serve`: listens at once, opens the store when it can, wires the rooms, and works until told to stop."""
+"""`quorum serve`: listens at once, opens the store when it can, builds the services, and works until stopped."""
 
 import asyncio
 import contextlib
@@ -48,8 +48,8 @@ async def main(boot: Boot) -> None:
     _tune_for_threads()
     front = Front()
 
-    async def say_what_next(services: Services) -> None:
-        gc.freeze()  # what start-up made stays, so that later collections are short
+    async def print_next_steps(services: Services) -> None:
+        gc.freeze()  # later collections skip what start-up allocated
         print(f"Quorum is listening on {front.urls['gateway']}.", flush=True)
         if not (services.configured and model_access(services.store.settings)):
             missing, link = "a model" if services.configured else "a GitHub App", await one_time_link(services.store)
@@ -57,7 +57,7 @@ async def main(boot: Boot) -> None:
         print(f"`{command()} login` prints a link to the console.", flush=True)
 
     with telemetry.traces():
-        await serve(boot, front, say_what_next)
+        await serve(boot, front, print_next_steps)
 
 
 async def serve(boot: Boot, front: Front, on_ready: Callable[[Services], Awaitable[None]]) -> None:
@@ -76,7 +76,7 @@ async def serve(boot: Boot, front: Front, on_ready: Callable[[Services], Awaitab
         working = asyncio.create_task(worker.run())
         try:
             await _warm(services)
-            if await sessions.anyone_signed_in(store.db):  # else the pages' memory is spared until someone comes
+            if await sessions.anyone_signed_in(store.db):  # otherwise the pages load on first use, to save memory
                 await front.warm_pages()
             await stack.enter_async_context(scheduler.running())
             stack.callback(asyncio.create_task(admission.keep_admitting(services.reviews)).cancel)
@@ -110,14 +110,14 @@ async def wired(store: Store) -> AsyncIterator[Services]:
 
 
 def _tune_for_threads() -> None:
-    """Diffs are worked on in threads, which should cost the event loop no time and the process no memory."""
+    """Keeps the threads that work on diffs from delaying the event loop or holding on to memory."""
     sys.setswitchinterval(0.001)
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).mallopt(M_ARENA_MAX, 1)  # otherwise each thread keeps a heap at its own peak size
 
 
 async def _give_memory_back() -> None:
-    """glibc keeps what a large change needed, unless it is asked."""
+    """Returns freed memory to the system. glibc keeps what a large change needed, unless it is asked."""
     if platform.libc_ver()[0] != "glibc":
         return
     trim = ctypes.CDLL(None).malloc_trim
@@ -138,7 +138,7 @@ async def _open_when_possible(stack: contextlib.AsyncExitStack, boot: Boot, fron
 
 
 async def _warm(services: Services) -> None:
-    """So that the first review does not wait for imports, for the credential rules, or to learn who the App is."""
+    """Loads the model's SDK, the secret patterns and the App's identity, so that the first review need not wait."""
 
     async def identify() -> None:
         with contextlib.suppress(GitHubError, TimeoutError):

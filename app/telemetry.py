@@ -1,4 +1,4 @@
-"""What monitoring reads: the page of metrics, and traces for a collector."""
+"""Serves Prometheus metrics, and exports OpenTelemetry traces."""
 
 import contextlib
 import logging
@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 
 
 async def metrics(db: Database | None) -> Response:
-    """The backlogs are the whole installation's, and are left out while there is no database."""
+    """Returns this process's metrics and, if the database is reachable, the whole installation's backlogs."""
     now = CollectorRegistry()
     ready = Gauge("quorum_ready", "1 if this replica is working and reaches the database.", registry=now)
     with contextlib.suppress(Unavailable, PostgresError, *DISCONNECTED):
@@ -37,7 +37,7 @@ async def metrics(db: Database | None) -> Response:
 
 @contextlib.contextmanager
 def traces() -> Iterator[None]:
-    """The SDK reads the other standard variables itself."""
+    """Exports traces if an OTLP endpoint is set. The SDK reads the other standard variables itself."""
     with contextlib.ExitStack() as stack:
         endpoint = _variable("EXPORTER_OTLP_TRACES_ENDPOINT") or _variable("EXPORTER_OTLP_ENDPOINT")
         if endpoint and _variable("SDK_DISABLED") != "true" and _variable("TRACES_EXPORTER") != "none":
@@ -59,8 +59,8 @@ def _export(stack: contextlib.ExitStack) -> None:
     resource = Resource.create({"service.name": "quorum"}).merge(OTELResourceDetector().detect())
     provider = TracerProvider(resource=resource, shutdown_on_exit=False)
     # The last export delays the exit, so a collector that is down gets little time.
-    patient = _variable("EXPORTER_OTLP_TRACES_TIMEOUT") or _variable("EXPORTER_OTLP_TIMEOUT")
-    provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter(timeout=None if patient else 2)))
+    configured = _variable("EXPORTER_OTLP_TRACES_TIMEOUT") or _variable("EXPORTER_OTLP_TIMEOUT")
+    provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter(timeout=None if configured else 2)))
     tracing.tracer = provider.get_tracer("quorum")
     stack.callback(provider.shutdown)
     stack.callback(setattr, tracing, "tracer", None)

@@ -1,4 +1,4 @@
-"""`quorum backup`, `quorum restore` and `quorum rotate-key`. Each gives what the operator should be told."""
+"""`quorum backup`, `quorum restore` and `quorum rotate-key`. Each returns the message for the operator."""
 
 import os
 from pathlib import Path

@@ -6,10 +6,10 @@ from typing import Annotated
 import typer
 
 from app.cli import reviewing
-from app.cli.doctor import doctor
-from app.cli.running import Version, boot, run
+from app.cli.running import Version, boot, run, with_services
 
 CANNOT_RUN = 2
+LIVE = "Instead, try each kind of call on this pull request, and the model's cache. It asks before it posts."
 ForgetSecrets = Annotated[bool, typer.Option("--forget-secrets", help="The master key is lost: drop what it sealed.")]
 
 cli = typer.Typer(
@@ -51,7 +51,28 @@ def login() -> None:
     typer.echo(run(link()))
 
 
-cli.command()(doctor)
+@cli.command()
+def doctor(
+    pull: Annotated[str | None, typer.Option("--live", metavar="OWNER/REPO#NUMBER", help=LIVE)] = None,
+    yes: Annotated[bool, typer.Option("--yes", help="With --live, do not ask.")] = False,
+) -> None:
+    """Check the database, git, credentials, permissions, webhooks and model."""
+    from app.github.admin import live
+    from app.github.admin.doctor import examine
+
+    if pull is None:
+        checks = run(with_services(examine))
+    else:
+        owner, name, given = live.parse(pull)
+        number = given or typer.prompt("The number of a pull request to test on", type=int)
+        typer.echo(live.say("plan", pull=f"{owner}/{name}#{number}"))
+        if not yes:
+            typer.confirm("Go on?", abort=True)
+        checks = run(with_services(live.exercise, owner, name, number))
+    for check in checks:
+        mark = typer.style("ok  ", fg="green") if check.ok else typer.style("FAIL", fg="red")
+        typer.echo(f"{mark} {check.name}: {check.detail}" + (f"\n     {check.cure}" if check.cure else ""))
+    raise typer.Exit(0 if all(check.ok for check in checks) else 1)
 
 
 @cli.command()
@@ -101,15 +122,9 @@ def create_token(
     read_only: Annotated[bool, typer.Option("--read-only", help="It can change and spend nothing.")] = False,
 ) -> None:
     """Print a token for a workspace, whose id is its installation's. The settings page can revoke it."""
-    from app import service
-    from app.mcp.minting import mint
-    from app.store.store import open_store
+    from app.mcp import new_token
 
-    async def minted() -> str:
-        async with open_store(boot()) as store, service.wired(store) as services:
-            return await mint(services, workspace_id, days, repository or [], read_only)
-
-    typer.echo(run(minted()))
+    typer.echo(run(with_services(new_token.create, workspace_id, days, repository or [], read_only)))
 
 
 def main() -> None:

@@ -109,15 +109,15 @@ def backtest(
 
     Nothing is posted. Run again, it goes on where it stopped. Exits with 3 if some of it is left to do.
     """
-    from app.local.backtest.cases import Choice, listed
+    from app.local.backtest.cases import Selection, list_regressions
 
-    choice = Choice(head, cases, blame, limit, merges)
+    selection = Selection(head, cases, blame, limit, merges)
     if only_list:
-        return _print([case.model_dump() for case in run(listed(choice))])
+        return _print([case.model_dump() for case in run(list_regressions(selection))])
     from app.local.backtest import report, running
 
     levels = [_level(each) for each in level or []]
-    plan = running.Plan(choice, model or [], levels, judge, budget, jobs, ask=not yes)
+    plan = running.Plan(selection, model or [], levels, judge, budget, jobs, ask=not yes)
     report.make_folder(out)
     results = run(running.backtest(boot(), plan))
     page = report.write(results, out)
@@ -127,7 +127,7 @@ def backtest(
 
 
 def _level(text: str) -> "Level":
-    """Checked here and not by typer, since the settings take long to import."""
+    """Validates --level. Typer cannot, since importing the settings would slow every command."""
     from pydantic import TypeAdapter, ValidationError
 
     from app.review.workspace.settings import Level

@@ -1,6 +1,6 @@
-"""What every command needs in order to run."""
+"""Loads a command's settings, and runs its coroutine."""
 
-from collections.abc import Coroutine
+from collections.abc import Awaitable, Callable, Coroutine
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
@@ -31,8 +31,17 @@ def boot() -> "Boot":
     return resolve(Boot, {}).values
 
 
+async def with_services(work: Callable[..., Awaitable[T]], *arguments: object) -> T:
+    """Opens the store and the services, and calls `work(services, *arguments)`."""
+    from app import service
+    from app.store.store import open_store
+
+    async with open_store(boot()) as store, service.wired(store) as services:
+        return await work(services, *arguments)
+
+
 def run(work: Coroutine[Any, Any, T], *, stopping_is_normal: bool = False) -> T:
-    """A signal cancels the work, which then cleans up after itself."""
+    """Runs the coroutine. SIGINT or SIGTERM cancels it, so that it can clean up."""
     import asyncio
     import signal
 

@@ -1,4 +1,4 @@
-"""The pre-push hook: installing it, and learning which commits are being pushed."""
+"""Installs the pre-push hook, and finds which commits are being pushed."""
 
 import os
 import shlex
@@ -44,7 +44,7 @@ async def uninstall() -> str:
 
 
 async def pushed(base: str | None) -> list[Target]:
-    """git gives its hook a line for each ref. pre-commit reads those itself, and passes one on in variables."""
+    """Reads the pushed refs from git's lines on stdin, or the one that pre-commit passes on in variables."""
     if ref := os.environ.get("PRE_COMMIT_LOCAL_BRANCH"):
         lines = [[ref, os.environ.get("PRE_COMMIT_TO_REF", ref), "", ""]]
     elif sys.stdin.isatty():
@@ -60,7 +60,7 @@ async def pushed(base: str | None) -> list[Target]:
         return []
     for ref, sha, _, _ in lines:
         if sha.strip("0"):  # zeros stand for a deletion
-            # By its name while that is still at the commit, so that the branch's findings and dismissals hold.
+            # Use the branch's name if it is still at the commit, so that its findings and dismissals apply.
             commit = await clone.commit(sha)
             heads.setdefault(commit, ref if await clone.find(ref) == commit else commit)
     return [Target(base, head, pushed=True) for head in heads.values()]

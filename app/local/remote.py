@@ -1,14 +1,15 @@
-"""Reviews on the team's server, through the MCP tools that coding agents use."""
+"""Reviews a change on the team's server, through the MCP tools that coding agents use."""
 
 import base64
 import contextlib
 import re
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from typing import Any
 
 import httpx2
 
+from app.local import terminal
 from app.local.options import Options
 from app.source.git import local
 from app.source.git.cache import GitCache
@@ -21,7 +22,7 @@ _SLUG = re.compile(r"[:/]([\w.-]+)/([\w.-]+?)(?:\.git)?/?$")
 
 
 @dataclass(frozen=True)
-class Remote:
+class RemoteReviewer:
     http: httpx2.AsyncClient
     url: str
     cache: GitCache
@@ -30,18 +31,18 @@ class Remote:
     async def estimate(self, change: LocalChange) -> dict[str, Any]:
         return dict((await self._send(change, estimate_only=True))["estimate"])
 
-    async def review(self, change: LocalChange, tell: Callable[[str], None]) -> dict[str, Any]:
-        tell(f"Sending the change to {self.url}.")
+    async def review(self, change: LocalChange) -> dict[str, Any]:
+        terminal.progress(f"Sending the change to {self.url}.")
         if self.options.prove:
-            tell("Whether findings are proved is for the server's QUORUM_PROOFS to say.")
+            terminal.progress("Whether findings are proved is for the server's QUORUM_PROOFS to say.")
         sent = await self._send(change, full=self.options.full)
-        awaited = {"space_id": sent["space_id"], "head_sha": sent["head_sha"], "timeout_seconds": WAIT_SECONDS}
-        while (standing := await self._call("wait_for_verdict", **awaited))["status"] in ("queued", "running"):
-            tell(standing["reason"])
-        return standing | {"space_id": sent["space_id"]}
+        wait = {"space_id": sent["space_id"], "head_sha": sent["head_sha"], "timeout_seconds": WAIT_SECONDS}
+        while (result := await self._call("wait_for_verdict", **wait))["status"] in ("queued", "running"):
+            terminal.progress(result["reason"])
+        return result | {"space_id": sent["space_id"]}
 
     async def dismiss(self, space_id: int, actor: str, finding: str, reason: str) -> dict[str, Any]:
-        """The server records the token's name as the actor."""
+        """Ignores `actor`, since the server records the token's name."""
         return await self._call("dismiss_finding", space_id=space_id, finding_id=finding, reason=reason)
 
     async def _send(self, change: LocalChange, **more: bool) -> dict[str, Any]:
@@ -84,7 +85,7 @@ class Remote:
 
 
 @contextlib.asynccontextmanager
-async def connect(server: str, token: str, cache: GitCache, options: Options) -> AsyncIterator[Remote]:
+async def connect(server: str, token: str, cache: GitCache, options: Options) -> AsyncIterator[RemoteReviewer]:
     if not re.fullmatch(r"(?i)https?://[^\s@?#]+", server):
         raise Misconfigured("QUORUM_SERVER should look like https://quorum.example.com.")
     if not re.fullmatch(r"\w+", token, re.ASCII):
@@ -93,11 +94,11 @@ async def connect(server: str, token: str, cache: GitCache, options: Options) ->
         raise Refused("The server chooses the model. Unset QUORUM_SERVER to use --model.")
     headers = {"authorization": f"Bearer {token}", "accept": "application/json, text/event-stream"}
     async with httpx2.AsyncClient(headers=headers, timeout=httpx2.Timeout(TIMEOUT_SECONDS, connect=10)) as http:
-        yield Remote(http, server.rstrip("/").removesuffix("/mcp"), cache, options)
+        yield RemoteReviewer(http, server.rstrip("/").removesuffix("/mcp"), cache, options)
 
 
 async def _remote_and_branch(change: LocalChange) -> tuple[str, str | None]:
-    """Where the base is on GitHub. With no branch, the server takes the repository's default one."""
+    """Returns the base's remote and its branch there. Given None, the server takes the default branch."""
     name = await change.clone.full_name(change.base_ref)
     remotes = await change.clone.remotes()
     for remote in remotes:

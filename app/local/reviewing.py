@@ -19,73 +19,73 @@ from app.store.errors import Refused
 from app.store.settings import Boot
 
 if TYPE_CHECKING:
-    from app.local.desk import Desk
-    from app.local.remote import Remote
+    from app.local.in_process import LocalReviewer
+    from app.local.remote import RemoteReviewer
 
 
 async def review(boot: Boot, targets: Sequence[Target], options: Options) -> list[dict[str, Any]]:
     results = []
-    changes = await _captured(boot, targets)
+    changes = await _capture(boot, targets)
     async with _reviewer(boot, options) as reviewer:
         for change in changes:
-            result = await reviewer.review(change, terminal.progress)
-            _last_space(boot, change.clone, change.branch).write_text(str(result["space_id"]))
+            result = await reviewer.review(change)
+            _space_id_file(boot, change.clone, change.branch).write_text(str(result["space_id"]))
             results.append(_with_unread_submodules(result, change))
     return results
 
 
 async def estimate(boot: Boot, targets: Sequence[Target], options: Options) -> list[dict[str, Any]]:
-    changes = await _captured(boot, targets)
+    changes = await _capture(boot, targets)
     async with _reviewer(boot, options) as reviewer:
         return [await reviewer.estimate(change) for change in changes]
 
 
 async def dismiss(boot: Boot, head: str, finding: str, reason: str) -> dict[str, Any]:
-    """A finding of the branch's last review, whichever model and level that had."""
+    """Dismisses a finding of the branch's last review, whichever model and level that had."""
     if not reason.strip():
         raise Refused("Give the reason why the finding is wrong.")
     clone = await Clone.at(Path.cwd())
     branch = await clone.branch(head)
-    if not (last := _last_space(boot, clone, branch)).exists():
+    if not (last := _space_id_file(boot, clone, branch)).exists():
         raise Refused(f"{branch} has not been reviewed here. Run `quorum review`, or name a branch with --head.")
     async with _reviewer(boot, Options()) as reviewer:
         return await reviewer.dismiss(int(last.read_text()), await clone.user(), finding, reason)
 
 
-async def _captured(boot: Boot, targets: Sequence[Target]) -> list[LocalChange]:
+async def _capture(boot: Boot, targets: Sequence[Target]) -> list[LocalChange]:
     clone = await Clone.at(Path.cwd())
-    loading = asyncio.create_task(asyncio.to_thread(mask, ""))  # the credential rules, while git reads the working copy
+    loading = asyncio.create_task(asyncio.to_thread(mask, ""))  # loads the secret patterns while git works
     changes = [await capture(git_cache(boot), clone, target) for target in targets]
     await loading
     for change in changes:
-        terminal.name("Untracked, and part of the change", change.loose.untracked)
-        terminal.name("Not read, being repositories of their own", change.loose.repositories)
+        terminal.warn("Untracked, and part of the change", change.loose.untracked)
+        terminal.warn("Not read, being repositories of their own", change.loose.repositories)
     return changes
 
 
-def _reviewer(boot: Boot, options: Options) -> "contextlib.AbstractAsyncContextManager[Desk | Remote]":
-    """Each is imported only when it is used, so that a client of a server starts quickly."""
+def _reviewer(boot: Boot, options: Options) -> "contextlib.AbstractAsyncContextManager[LocalReviewer | RemoteReviewer]":
+    """Imports only the reviewer that is used, so that a client of a server starts quickly."""
     if server := _variable("QUORUM_SERVER"):
         from app.local.remote import connect
 
         return connect(server, _variable("QUORUM_TOKEN"), git_cache(boot), options)
-    from app.local.desk import open_desk
+    from app.local.in_process import open_reviewer
 
-    return open_desk(boot, git_cache(boot), options)
+    return open_reviewer(boot, options)
 
 
 def _variable(name: str) -> str:
     return os.environ.get(name, "").strip("\ufeff \t\r\n")
 
 
-def _last_space(boot: Boot, clone: Clone, branch: str) -> Path:
-    """The file that holds its id."""
+def _space_id_file(boot: Boot, clone: Clone, branch: str) -> Path:
+    """Returns the file that holds the space id of the branch's last review."""
     (folder := boot.data_dir / "last-reviews").mkdir(mode=0o700, parents=True, exist_ok=True)
     return folder / hashlib.sha256(repr((clone.id, branch, _variable("QUORUM_SERVER"))).encode()).hexdigest()[:24]
 
 
 def _with_unread_submodules(result: dict[str, Any], change: LocalChange) -> dict[str, Any]:
-    """No commit holds the uncommitted work in a submodule, so the review knows nothing of it."""
+    """Adds uncommitted work in submodules to the missing work. No commit holds it, so it was not reviewed."""
     if not (paths := list(map(masked_output, change.loose.submodules))):
         return result
     cause = f"uncommitted work in the submodule {', '.join(paths)} was not read; review it there, or use --head HEAD."

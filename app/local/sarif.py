@@ -41,7 +41,7 @@ def _run(result: Mapping[str, Any]) -> dict[str, Any]:
 
 def _result(finding: Mapping[str, Any]) -> dict[str, Any]:
     location, removed = _location(finding), finding["side"] == "base"
-    if removed:  # its lines are those of the base, so it stands for the file
+    if removed:  # its lines are those of the base, so the result points at the whole file
         location["region"] = {"startLine": 1}
     found = {
         "ruleId": finding["priority"],

@@ -1,4 +1,4 @@
-"""A review's result at a terminal. It is the same whether this process made it or a server did."""
+"""Prints a review's progress and result, whether this process made it or a server did."""
 
 import asyncio
 import io
@@ -30,14 +30,14 @@ def progress(text: str) -> None:
     )
 
 
-def name(what: str, paths: Sequence[str]) -> None:
+def warn(what: str, paths: Sequence[str]) -> None:
     if paths:
         listed = ", ".join(map(masked_output, paths))
         Console(stderr=True, soft_wrap=True).print(Text(plain(f"{what}: {listed}"), "yellow"))
 
 
 async def confirm(question: str) -> bool:
-    """Read in a thread that nothing waits for, so that Ctrl-C ends the command at once."""
+    """Asks for a yes. The answer is read in a daemon thread, so that Ctrl-C ends the command at once."""
     print(f"{question} [y/N] ", end="", file=sys.stderr, flush=True)
     answer: Future[bytes] = Future()
     threading.Thread(target=lambda: answer.set_result(os.read(sys.stdin.fileno(), 100)), daemon=True).start()
@@ -45,7 +45,7 @@ async def confirm(question: str) -> bool:
 
 
 def exit_status(result: Mapping[str, Any]) -> int:
-    """With `gate: never` an incomplete review concludes as neutral, as its check would."""
+    """Maps the check's conclusion to a status. With `gate: never`, an incomplete review is neutral and gives 0."""
     return EXIT_STATUSES.get(result["conclusion"], INCOMPLETE)
 
 

@@ -1,4 +1,4 @@
-"""What a tool is, and who is calling it."""
+"""A tool, and the token that is calling it."""
 
 import contextlib
 import inspect
@@ -12,7 +12,7 @@ from pydantic import BaseModel
 from app.github.host import Where
 from app.github.mirror import installations, sync
 from app.github.services import Services
-from app.mcp.shapes import Arguments
+from app.mcp.schemas import Arguments
 from app.review.storage import spaces
 from app.review.storage.spaces import Space
 from app.review.views import directory
@@ -24,7 +24,7 @@ from app.store.tokens import Token
 
 @dataclass(frozen=True)
 class Caller:
-    """Every transaction and every call to GitHub is the token's workspace's, whatever the arguments say."""
+    """Confines every transaction and GitHub call to the token's workspace, whatever the arguments say."""
 
     services: Services
     token: Token
@@ -33,7 +33,7 @@ class Caller:
         return self.services.db.workspace(self.token.workspace_id)
 
     async def space(self, space_id: int) -> Space:
-        """What the token does not reach is refused in the same words as what does not exist."""
+        """Loads the space. One out of the token's reach is refused in the same words as one that does not exist."""
         async with self.tx() as tx:
             repository_id = await directory.repository_of(tx, "space_id", space_id)
             if repository_id is None or not self.token.reaches(repository_id):
@@ -45,7 +45,7 @@ class Caller:
         return "" if self.token.repository_ids is None else " that this token may reach"
 
     async def fresh(self, space_id: int) -> Space:
-        """At the head that GitHub has now, whose webhook may still be on its way."""
+        """Loads the space at the head that GitHub has now, whose webhook may still be on its way."""
         if (space := await self.space(space_id)).is_local:
             return space
         return await sync.read(self.services, Where.of(space), space.number, quietly=True)
@@ -64,7 +64,7 @@ class Caller:
 
 
 class Tool:
-    """Its description is the function's docstring, and its schemas come from the annotations."""
+    """An MCP tool. Its description is the function's docstring, and its schemas come from the annotations."""
 
     def __init__(self, name: str, run: Callable[[Caller, Any], Awaitable[BaseModel]], *, writes: bool) -> None:
         hints = get_type_hints(run)

@@ -10,7 +10,7 @@ from app.github.api.client import GitHubError
 from app.github.host import Where
 from app.mcp.calls import Caller
 from app.mcp.hosting import commit_of
-from app.mcp.shapes import Received, ReviewChange
+from app.mcp.schemas import Received, ReviewChange
 from app.review.actions import local_actions
 from app.review.actions.local_actions import Preview
 from app.review.storage import rounds, uploads
@@ -68,7 +68,7 @@ def _diff(given: ReviewChange) -> bytes:
 
 
 async def _base(caller: Caller, where: Where, branch: str | None) -> tuple[str, str]:
-    """The branch that the rules come from, and its tip as GitHub has it."""
+    """Returns the branch that the rules come from, and its tip on GitHub."""
     api = caller.services.github.installation(where.installation_id)
     name: str = branch or (await api.get(where.path))["default_branch"]
     try:

@@ -1,4 +1,4 @@
-"""Where the code of a change that was sent comes from: its parent from GitHub, and the rest from the stored diff."""
+"""Provides the commits of an uploaded change: its parent from GitHub, and its head from the stored diff."""
 
 from dataclasses import dataclass
 
@@ -15,7 +15,7 @@ from app.store.errors import Refused
 
 @dataclass(frozen=True)
 class HostWithUploads:
-    """Any replica can make the same head again, whatever its cache holds."""
+    """Wraps the GitHub host, and rebuilds an upload's head at each fetch, so that any replica can review it."""
 
     github: GitHubHost
 
@@ -41,7 +41,7 @@ class HostWithUploads:
 
 
 async def commit_of(github: GitHubHost, space: Space, parent: str, diff: bytes) -> str:
-    """Of the diff on a parent that has been fetched, in the cache of the space's own repository."""
+    """Commits the diff on a parent that has been fetched, in the repository's git cache, and returns the sha."""
     git_dir = github.cache.path(space.cache_key)
     try:
         await Snapshot(git_dir, parent).download(await patches.paths(git_dir, diff))

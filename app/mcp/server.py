@@ -46,21 +46,21 @@ INSTRUCTIONS = (
 
 
 def endpoint(services: Services) -> ASGIApp:
-    return partial(_serve, services)
+    return partial(_authenticate, services)
 
 
-async def _serve(services: Services, scope: Scope, receive: Receive, send: Send) -> None:
+async def _authenticate(services: Services, scope: Scope, receive: Receive, send: Send) -> None:
     scheme, _, secret = Headers(scope=scope).get("authorization", "").partition(" ")
     try:
         token = await tokens.find(services.db, secret.strip()) if scheme.lower() == "bearer" else None
     except (Unavailable, *DISCONNECTED):
         answer: ASGIApp = JSONResponse({"error": NO_DATABASE}, 503)
     else:
-        answer = partial(_converse, Caller(services, token)) if token else JSONResponse(NO_TOKEN, 401, CHALLENGE)
+        answer = partial(_serve_caller, Caller(services, token)) if token else JSONResponse(NO_TOKEN, 401, CHALLENGE)
     await answer(scope, receive, send)
 
 
-async def _converse(caller: Caller, scope: Scope, receive: Receive, send: Send) -> None:
+async def _serve_caller(caller: Caller, scope: Scope, receive: Receive, send: Send) -> None:
     public = caller.services.store.settings.public_url
     server: Server[Any] = Server(
         "quorum",

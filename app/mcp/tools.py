@@ -2,7 +2,7 @@
 
 from app.github.mirror import sync
 from app.github.outgoing import publishing
-from app.mcp import shapes
+from app.mcp import schemas
 from app.mcp.calls import Caller, Tool
 from app.mcp.changes import review_change
 from app.mcp.waiting import wait_for_verdict
@@ -15,7 +15,7 @@ from app.store.database import Tx
 from app.store.errors import Refused
 
 
-async def ensure_space(caller: Caller, given: shapes.EnsureSpace) -> shapes.Ensured:
+async def ensure_space(caller: Caller, given: schemas.EnsureSpace) -> schemas.Ensured:
     """Get the space_id of a pull request, which the other tools take. Safe to repeat, and starts no review."""
     where = await caller.repository(given.repo_owner, given.repo_name)
     if caller.token.read_only:
@@ -29,20 +29,20 @@ async def ensure_space(caller: Caller, given: shapes.EnsureSpace) -> shapes.Ensu
         except Refused as error:
             raise Refused(f"pr_number: {error}") from None
     facts = space.model_dump(include={"state", "draft", "head_sha"})
-    return shapes.Ensured(space_id=space.id, url=Links(caller.services.store.settings, space).details, **facts)
+    return schemas.Ensured(space_id=space.id, url=Links(caller.services.store.settings, space).details, **facts)
 
 
-async def publish(caller: Caller, given: shapes.Publish) -> shapes.Published:
+async def publish(caller: Caller, given: schemas.Publish) -> schemas.Published:
     """Open a pull request from a branch that you have pushed. Its review starts by itself: call wait_for_verdict."""
     where = await caller.repository(given.repo_owner, given.repo_name)
     if (opened := await publishing.publish(caller.services, where, given, caller.token.actor)) is None:
-        return shapes.Published(status="pending")
+        return schemas.Published(status="pending")
     space = opened.space
     known = {"space_id": space.id, **space.model_dump(include={"pr_id", "head_sha"})} if space else {}
-    return shapes.Published(status="opened", pr_number=opened.number, url=opened.url, **known)
+    return schemas.Published(status="opened", pr_number=opened.number, url=opened.url, **known)
 
 
-async def dispatch_reviewers(caller: Caller, given: shapes.Dispatch) -> shapes.Dispatched:
+async def dispatch_reviewers(caller: Caller, given: schemas.Dispatch) -> schemas.Dispatched:
     """Send reviewers, by role, to a pull request. Returns at once; wait_for_verdict gives what they found.
 
     Every workspace starts with the roles reviewer, qa, architect, security and performance.
@@ -50,11 +50,11 @@ async def dispatch_reviewers(caller: Caller, given: shapes.Dispatch) -> shapes.D
     space = await caller.fresh(given.space_id)
     async with caller.tx() as tx:
         done = await review_actions.dispatch(tx, space.id, caller.token.actor, given.reviewers, given.concurrency)
-    matched = [shapes.Matched(role=asked.role, scope=asked.scope, agent=agent) for asked, agent in done.dispatched]
-    return shapes.Dispatched(dispatched=matched, unmatched=done.unmatched, round_id=done.round_id)
+    matched = [schemas.Matched(role=asked.role, scope=asked.scope, agent=agent) for asked, agent in done.dispatched]
+    return schemas.Dispatched(dispatched=matched, unmatched=done.unmatched, round_id=done.round_id)
 
 
-async def start_review(caller: Caller, given: shapes.StartReview) -> shapes.Started:
+async def start_review(caller: Caller, given: schemas.StartReview) -> schemas.Started:
     """Review the pull request's head, and return at once. Only what is unread or failed is read.
 
     A push starts a review by itself. Use this for a draft, or after the verdict `incomplete`.
@@ -62,10 +62,10 @@ async def start_review(caller: Caller, given: shapes.StartReview) -> shapes.Star
     space = await caller.fresh(given.space_id)
     async with caller.tx() as tx:
         round = await review_actions.review(tx, space.id, caller.token.actor, level=given.level, full=given.full)
-    return shapes.Started(round_id=round.id, head_sha=round.head_sha)
+    return schemas.Started(round_id=round.id, head_sha=round.head_sha)
 
 
-async def list_findings(caller: Caller, given: shapes.ListFindings) -> shapes.Findings:
+async def list_findings(caller: Caller, given: schemas.ListFindings) -> schemas.Findings:
     """List findings as they stand, worst first, with the code, the evidence and any suggested fix. Does not wait.
 
     Lines are those of each finding's `sha`. `proposed` ones have not been checked by the lead yet.
@@ -73,13 +73,12 @@ async def list_findings(caller: Caller, given: shapes.ListFindings) -> shapes.Fi
     space = await caller.space(given.space_id)
     async with caller.tx() as tx:
         known = await findings.of(tx, space.id)
-    found = sorted(
-        (finding for finding in known if given.status in (finding.status, "all")), key=lambda finding: finding.priority
-    )
-    return shapes.Findings(**shapes.Findings.page(found, given.offset))
+    found = [finding for finding in known if given.status in (finding.status, "all")]
+    found.sort(key=lambda finding: finding.priority)
+    return schemas.Findings(**schemas.Findings.page(found, given.offset))
 
 
-async def add_finding(caller: Caller, given: shapes.AddFinding) -> findings.Facts:
+async def add_finding(caller: Caller, given: schemas.AddFinding) -> findings.Facts:
     """Report a fault in the pull request, by quoting its code. It is posted and counted if the lead confirms it.
 
     p0 blocks the merge, p1 holds it, p2 is worth fixing, p3 is minor. A known fault gives the finding that has it.
@@ -89,7 +88,7 @@ async def add_finding(caller: Caller, given: shapes.AddFinding) -> findings.Fact
     return findings.Facts(**finding.facts())
 
 
-async def dismiss_finding(caller: Caller, given: shapes.Dismiss) -> findings.Facts:
+async def dismiss_finding(caller: Caller, given: schemas.Dismiss) -> findings.Facts:
     """Dismiss a finding that is wrong, in your token's name. One that you fixed closes by itself after the push."""
     space, number = await caller.space(given.space_id), number_of(given.finding_id)
     async with caller.tx() as tx:
@@ -97,7 +96,7 @@ async def dismiss_finding(caller: Caller, given: shapes.Dismiss) -> findings.Fac
         return await _facts(tx, space.id, number)
 
 
-async def defer_finding(caller: Caller, given: shapes.Dismiss) -> findings.Facts:
+async def defer_finding(caller: Caller, given: schemas.Dismiss) -> findings.Facts:
     """Clear a finding that is right but will be fixed later. It stays on record after the merge."""
     space, number = await caller.space(given.space_id), number_of(given.finding_id)
     async with caller.tx() as tx:
@@ -105,7 +104,7 @@ async def defer_finding(caller: Caller, given: shapes.Dismiss) -> findings.Facts
         return await _facts(tx, space.id, number)
 
 
-async def reopen_finding(caller: Caller, given: shapes.OnFinding) -> findings.Facts:
+async def reopen_finding(caller: Caller, given: schemas.OnFinding) -> findings.Facts:
     """Make a closed finding count towards the verdict again."""
     space, number = await caller.space(given.space_id), number_of(given.finding_id)
     async with caller.tx() as tx:
@@ -113,7 +112,7 @@ async def reopen_finding(caller: Caller, given: shapes.OnFinding) -> findings.Fa
         return await _facts(tx, space.id, number)
 
 
-async def list_runs(caller: Caller, given: shapes.ListRuns) -> shapes.Runs:
+async def list_runs(caller: Caller, given: schemas.ListRuns) -> schemas.Runs:
     """List agents' runs, with their status and cost in US dollars: a pull request's latest, or all that are live."""
     space = await caller.space(given.space_id) if given.space_id else None
     async with caller.tx() as tx:
@@ -122,10 +121,10 @@ async def list_runs(caller: Caller, given: shapes.ListRuns) -> shapes.Runs:
         else:
             reached = [each.id for each in await directory.repositories(tx) if caller.token.reaches(each.id)]
             rows = await activity.live_runs(tx, reached)
-    return shapes.Runs(runs=[shapes.Run(**row) for row in rows])
+    return schemas.Runs(runs=[schemas.Run(**row) for row in rows])
 
 
-async def stop_run(caller: Caller, given: shapes.StopRun) -> shapes.Run:
+async def stop_run(caller: Caller, given: schemas.StopRun) -> schemas.Run:
     """Stop one agent's run. What it was to read stays unread, so the verdict cannot be `ship` until start_review."""
     async with caller.tx() as tx:
         run = await activity.run(tx, given.run_id)
@@ -133,7 +132,7 @@ async def stop_run(caller: Caller, given: shapes.StopRun) -> shapes.Run:
             raise Refused(f"There is no run_id {given.run_id} in this workspace{caller.within_reach}.")
         if not run["ended_at"]:
             await review_actions.stop_run(tx, given.run_id, caller.token.actor)
-        return shapes.Run(**await activity.run(tx, given.run_id) or run)
+        return schemas.Run(**await activity.run(tx, given.run_id) or run)
 
 
 async def _facts(tx: Tx, space_id: int, number: int) -> findings.Facts:

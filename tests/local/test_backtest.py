@@ -3,7 +3,7 @@
 import pytest
 
 from app.local.backtest import running, scores
-from app.local.backtest.cases import Choice
+from app.local.backtest.cases import Selection
 from app.local.backtest.history import History
 from app.source.git.clone import Clone
 from tests.fakes.model import Reply, submit
@@ -63,7 +63,7 @@ async def test_only_a_commit_that_is_named_as_a_cause_is_a_regression(work):
 
 
 async def backtest(boot, file=None, merges=0, levels=("light",), budget=None):
-    plan = running.Plan(Choice("HEAD", file, False, None, merges), [], list(levels), None, budget, jobs=1, ask=False)
+    plan = running.Plan(Selection("HEAD", file, False, None, merges), [], list(levels), None, budget, jobs=1, ask=False)
     return await running.backtest(boot, plan)
 
 

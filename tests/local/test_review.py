@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from app.local import hook, reviewing, sarif, terminal
-from app.local.desk import access_to
+from app.local.in_process import access_to
 from app.local.options import Options
 from app.source.git.local import Target
 from app.store.settings import Instance

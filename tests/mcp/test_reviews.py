@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from app.mcp import shapes
+from app.mcp import schemas
 from tests.fakes.model import Reply, submit
 from tests.fakes.panel import bug, diff_of, panel, rule, scripted
 from tests.mcp.agents import agent_of
@@ -137,7 +137,7 @@ async def test_a_finding_that_the_lead_dismisses_is_not_posted_and_an_unread_cha
 
 @pytest.mark.balanced
 async def test_a_stopped_run_leaves_the_review_incomplete_until_it_is_started_again(story, monkeypatch):
-    monkeypatch.setattr(shapes, "PAGE_SIZE", 1)
+    monkeypatch.setattr(schemas, "PAGE_SIZE", 1)
     release = held(story, "architect")
     pull = await story.repo.open({"a.py": bug("Name it", "p2"), "b.py": bug("Close it", "p1")})
     await until(lambda: "architect" in story.seats)

@@ -1,4 +1,4 @@
-"""Reads a git history, with no model: its regressions, its recent merges and its pace."""
+"""Finds the regressions and recent merges in a git history, with no model."""
 
 import asyncio
 import re
@@ -67,7 +67,7 @@ class Commit:
     time: int
     author: str
     message: str
-    age: int  # its place in the log, where no commit comes before a later one that builds on it
+    age: int  # its index in the log, which is always greater than its children's
 
     @property
     def subject(self) -> str:
@@ -97,12 +97,12 @@ class History:
             commits.append(Commit(sha, parents.split(), int(time or 0), author, message, age))
         urls = await clone.git("config", "--get-regexp", r"^remote\..*\.url$", optional=True)
         names = set(re.findall(r"(?m)([^/:\s]+?)(?:\.git)?/?$", urls.lower()))
-        # A copy may have no remote, or another name. What its messages link to most often is the repository itself.
+        # A clone may have no remote, or a renamed one, so the repository that messages link to most counts too.
         linked = Counter(name.lower() for commit in commits for name in _LINKED.findall(commit.message))
         return cls(clone, commits, names | {name for name, _ in linked.most_common(1)})
 
     async def regressions(self, blame: bool) -> list[Case]:
-        """The latest first, and all that a message names before any that blame suggests."""
+        """Returns the regressions that a message names, and then those that blame suggests, each latest first."""
         named = [(cause, fix) for fix in self.commits for cause in self._causes(fix)]
         code = await self._code_changed([commit for pair in named for commit in pair])
         found = [(cause, fix, True) for cause, fix in named if code[cause.sha] and code[fix.sha]]
@@ -115,7 +115,7 @@ class History:
         return list(cases.values())
 
     def merges(self) -> tuple[list[Case], float]:
-        """What landed in the last days of this history, the latest first, and how many that makes in a month."""
+        """Returns the merges of the last PACE_DAYS, latest first, and their number per month."""
         line, by_sha = [], {commit.sha: commit for commit in self.commits}
         commit, since = self.commits[0], self.commits[0].time - PACE_DAYS * 86_400
         while commit.parents and commit.time > since:
@@ -123,7 +123,7 @@ class History:
             commit = by_sha[commit.parents[0]]
 
         def pull_request(commit: Commit) -> object:
-            """The commits of one that was merged by rebasing have one author, and were committed at one time."""
+            """Groups by pull request. The commits of one that was rebased share their author and commit time."""
             return commit.sha if _MERGED.search(commit.subject) else (commit.time, commit.author)
 
         merges = [_case(list(commits)) for _, commits in groupby(line, pull_request)]
@@ -151,7 +151,7 @@ class History:
         return None if is_elsewhere else self._by_number.get(parts["number"] or "")
 
     async def _code_changed(self, commits: list[Commit]) -> dict[str, set[str]]:
-        """For each commit, the files of the product's own code that it changes."""
+        """Returns the product's source files that each commit changes."""
         pairs = "".join({f"{commit.sha} {commit.parents[0]}\n" for commit in commits})
         listed = await self.clone.git("diff-tree", "--stdin", "-r", "-z", "--name-only", "--no-renames", stdin=pairs)
         code: dict[str, set[str]] = {commit.sha: set() for commit in commits}
@@ -165,11 +165,11 @@ class History:
     async def _blamed(self, named: set[str]) -> list[tuple[Commit, Commit, bool]]:
         fixes = [c for c in self.commits if len(c.parents) == 1 and c.sha not in named and c.is_fix][:MOST_BLAMED_FIXES]
         code = await self._code_changed(fixes)
-        turns = asyncio.Semaphore(BLAMES_AT_ONCE)
+        slots = asyncio.Semaphore(BLAMES_AT_ONCE)
 
         async def blame(fix: Commit, path: str) -> tuple[Commit, Commit, bool] | None:
-            """The one commit that wrote all the few lines which a fix replaces."""
-            async with turns:
+            """Finds the commit that wrote all the lines which a small fix replaces, if there is just one."""
+            async with slots:
                 diff = await self.clone.git("diff-tree", "-U0", fix.parents[0], fix.sha, "--", path, optional=True)
                 spans = [(start, int(count or 1)) for start, count in re.findall(r"(?m)^@@ -(\d+),?(\d*)", diff)]
                 if not 0 < sum(count for _, count in spans) <= MOST_BLAMED_LINES:
@@ -185,13 +185,13 @@ class History:
 
 
 def _reverts_a_fault(revert: Commit, cause: Commit) -> bool:
-    """Many reverts only take back a decision. One counts if it names a fault, or was quick and gives no reason."""
+    """Whether the revert names a fault, or was quick and gives no reason. Many others only undo a decision."""
     if cause.subject.startswith("Revert"):
         return False
-    said = re.sub(r'(?im)^(revert ".*|(this )?reverts \S+( \w+)?\.?|[\w-]+-by: .*)$', "", revert.message).lower()
-    return bool(_REVERT_REASON.search(said)) if said.strip() else revert.time - cause.time < QUICK_SECONDS
+    reason = re.sub(r'(?im)^(revert ".*|(this )?reverts \S+( \w+)?\.?|[\w-]+-by: .*)$', "", revert.message).lower()
+    return bool(_REVERT_REASON.search(reason)) if reason.strip() else revert.time - cause.time < QUICK_SECONDS
 
 
 def _case(commits: list[Commit]) -> Case:
-    """Of consecutive commits, the latest first."""
+    """Makes one case of consecutive commits, given latest first."""
     return Case(base=commits[-1].parents[0], head=commits[0].sha, title=masked_output(commits[0].subject), defects=[])

@@ -1,6 +1,5 @@
-"""The judge: a model that compares a review's findings with the fix that came later."""
+"""Has a model compare a review's findings with the fix that came later."""
 
-from collections.abc import Sequence
 from functools import partial
 from typing import Annotated, Any, Literal
 
@@ -10,7 +9,7 @@ from app.engine.prompt import Layers
 from app.engine.task import AgentTask, Budget
 from app.engine.tools import Call, Submission, Tool, ToolError
 from app.local.backtest.history import Defect
-from app.local.desk import Desk
+from app.local.in_process import LocalReviewer
 from app.review.core.forms import number_of
 from app.review.storage import judgements
 from app.review.storage.assignments import digest
@@ -33,10 +32,10 @@ class Judgement(BaseModel):
 
 
 async def judge(
-    desk: Desk, clone: Clone, space_id: int, change: Change, findings: Sequence[dict[str, Any]], defect: Defect
+    local: LocalReviewer, clone: Clone, space_id: int, change: Change, findings: list[dict[str, Any]], defect: Defect
 ) -> dict[str, Any]:
-    """The same question is paid for once. If the judge fails, `ruling` is None and a later run asks again."""
-    db, sha = desk.store.db, defect.fixed_by
+    """Rules on one defect, and stores the answer. If the judge fails, `ruling` is None and a later run asks again."""
+    db, sha = local.store.db, defect.fixed_by
     message = masked_output(await clone.git("log", "-1", "--no-show-signature", "--format=%B", sha)).strip()
     fix = masked_output(await clone.git("diff-tree", "-p", f"{sha}^", sha, optional=True))
     # What the fix touches comes first, since a long change is cut.
@@ -46,7 +45,7 @@ async def judge(
     shown = {"diff": _cut(diff, CHANGE_CHARACTERS), "message": message, "fix": _cut(fix, FIX_CHARACTERS)}
     question = _say("question", findings=findings, description=defect.description, **shown)
     async with db.workspace(LOCAL) as tx:
-        asked = await judgements.ask(tx, space_id, digest([f"{desk.model}\n{question}"]))
+        asked = await judgements.ask(tx, space_id, digest([f"{local.model}\n{question}"]))
 
     async def rule(judgement: Judgement, call: Call) -> str:
         judgement.findings = [f"F{number_of(each)}" for each in judgement.findings if judgement.ruling == "caught"]
@@ -63,7 +62,7 @@ async def judge(
             raise ToolError(_say("rule_first"))
 
     async def unspent() -> tuple[float, str]:
-        return 0, ""  # the back-test's own budget is the engine's to keep
+        return 0, ""  # MeteredEngine enforces the back-test's budget
 
     failure = ""
     if asked.answer is None:
@@ -80,7 +79,7 @@ async def judge(
             budget=Budget(STEPS, SECONDS, unspent),
             before_submit=before_submit,
         )
-        failure = (await desk.engine.run(task)).detail
+        failure = (await local.engine.run(task)).detail
     judgement = asked.answer or {"ruling": None, "reason": failure, "findings": []}
     return defect.model_dump() | judgement | {"fix": message.partition("\n")[0], "fix_diff": shown["fix"]}
 

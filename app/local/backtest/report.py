@@ -18,7 +18,7 @@ HEADINGS = ("Model", "Level", "Caught", "95% interval", "Comments per PR", "Cost
 
 
 def make_folder(folder: Path) -> None:
-    """Before anything is spent. A new one hides from git, so that no review takes the report for part of a change."""
+    """Creates the report's folder with a .gitignore, so that no review takes the report for part of a change."""
     try:
         if not folder.exists():
             folder.mkdir(parents=True)
@@ -28,7 +28,7 @@ def make_folder(folder: Path) -> None:
 
 
 def write(results: dict[str, Any], folder: Path) -> Path:
-    page = _templates().get_template("report.html").render(results, headings=HEADINGS, cells=_cells)
+    page = templates.get_template("report.html").render(results, headings=HEADINGS, cells=_cells)
     (folder / "results.json").write_text(json.dumps(results, indent=2) + "\n")
     (folder / "report.html").write_text(page, "utf-8")
     return folder / "report.html"
@@ -40,7 +40,7 @@ def show(results: dict[str, Any]) -> None:
         table.add_row(*map(Text, _cells(row)))
     Console(width=200).print(table)  # a narrow terminal would cut the figures short
     terminal.say()
-    terminal.say(_templates().get_template("notes.txt").render(results).strip())
+    terminal.say(templates.get_template("notes.txt").render(results).strip())
 
 
 def _cells(row: dict[str, Any]) -> list[str]:
@@ -60,13 +60,11 @@ def _money(dollars: float | None) -> str:
     return "-" if dollars is None else f"${dollars:,.{3 if 0 < dollars < 0.1 else 2}f}"
 
 
-def _templates() -> Environment:
-    templates = Environment(
-        loader=PackageLoader("app.local.backtest"),
-        autoescape=lambda name: name != "notes.txt",
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    templates.filters |= {"money": _money, "count": count}
-    return templates
+templates = Environment(
+    loader=PackageLoader("app.local.backtest"),
+    autoescape=lambda name: name != "notes.txt",
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+templates.filters |= {"money": _money, "count": count}

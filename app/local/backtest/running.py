@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import itertools
 import sys
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from importlib.metadata import version
@@ -18,7 +18,7 @@ from app.engine.task import AgentTask
 from app.local import terminal
 from app.local.backtest import cases, judging, scores
 from app.local.backtest.history import Case
-from app.local.desk import Desk, access_to, open_desk
+from app.local.in_process import LocalReviewer, access_to, open_reviewer
 from app.local.options import Options
 from app.review.actions import local_actions
 from app.review.actions.local_actions import Estimate, Preview
@@ -29,7 +29,6 @@ from app.review.storage.rounds import Round
 from app.review.views import overview
 from app.review.workspace.settings import Level, Limits
 from app.review.workspace.workspaces import LOCAL
-from app.source.git.cache import git_cache
 from app.source.git.clone import Clone
 from app.source.git.local import LocalChange, Target, capture
 from app.source.git.programs import SourceError
@@ -37,6 +36,7 @@ from app.store.errors import Refused
 from app.store.queue import tables as queue_tables
 from app.store.queue.jobs import NAMESPACE
 from app.store.settings import Boot
+from app.store.store import Store
 from app.store.watching import first_of
 
 JOBS_ARE_KEPT = timedelta(hours=12)  # well within the day after which the service deletes them
@@ -45,8 +45,8 @@ JUDGE_SHARE = 0.2  # of a review's estimate, for each defect
 
 @dataclass(frozen=True)
 class Plan:
-    choice: cases.Choice
-    models: list[str]
+    selection: cases.Selection
+    models: Sequence[str | None]
     levels: list[Level]
     judge: str | None
     budget: float | None
@@ -59,7 +59,7 @@ class Trial:
     """One case, with one model at one level."""
 
     case: Case
-    desk: Desk
+    reviewer: LocalReviewer
     preview: Preview
     space_id: int
     estimate: Estimate
@@ -67,14 +67,16 @@ class Trial:
 
 
 @dataclass(frozen=True)
-class Purse:
-    desk: Desk
+class Spending:
+    """What this back-test has spent, and whether its budget allows more."""
+
+    store: Store
     limits: Limits
     budget: float | None
     before: float = 0  # what had been spent when this run began
 
     async def spent(self) -> float:
-        async with self.desk.store.db.workspace(LOCAL) as tx:
+        async with self.store.db.workspace(LOCAL) as tx:
             return dollars(await run_logs.spend(tx), self.limits) - self.before
 
     async def allows(self, amount: float) -> bool:
@@ -82,16 +84,16 @@ class Purse:
 
 
 class MeteredEngine(Engine):
-    """Once the budget is spent, a run waits before its next call. Neither hurried nor failed, it can resume."""
+    """Blocks before the next model call once the budget is spent, so that a later back-test can resume the run."""
 
-    def __init__(self, purse: Purse, model: str | None, waiting: asyncio.Event) -> None:
-        super().__init__(purse.desk.store.db, lambda: access_to(purse.desk.store, model))
-        self._purse, self._waiting = purse, waiting
+    def __init__(self, spending: Spending, model: str | None, exhausted: asyncio.Event) -> None:
+        super().__init__(spending.store.db, lambda: access_to(spending.store, model))
+        self._spending, self._exhausted = spending, exhausted
 
     async def run(self, task: AgentTask) -> AgentRunLog:
         async def used() -> tuple[float, str]:
-            if not await self._purse.allows(0):
-                self._waiting.set()
+            if not await self._spending.allows(0):
+                self._exhausted.set()
                 await asyncio.Future()
             return await task.budget.used()
 
@@ -99,27 +101,27 @@ class MeteredEngine(Engine):
 
 
 async def backtest(boot: Boot, plan: Plan) -> dict[str, Any]:
-    history = await cases.read_history(plan.choice)
-    chosen = await cases.chosen(history, plan.choice)
-    async with open_desk(boot, git_cache(boot), Options()) as desk:
-        models = list(dict.fromkeys(_usable(desk, model) for model in plan.models)) or [_usable(desk, None)]
-        judge = _usable(desk, plan.judge or models[0])
-        arms = [Options(level, model) for model in models for level in dict.fromkeys(plan.levels) or [None]]
-        trials = await _trials(desk, history.clone, chosen, arms)
-        await _agree(trials, plan)
-        purse = Purse(desk, trials[0].preview.rules.settings, plan.budget)
-        purse = replace(purse, before=await purse.spent())
-        turns, finished = asyncio.Semaphore(plan.jobs), itertools.count(1)
+    history = await cases.read_history(plan.selection)
+    chosen = await cases.select(history, plan.selection)
+    async with open_reviewer(boot, Options()) as reviewer:
+        models = list(dict.fromkeys(_checked_model(reviewer.store, model) for model in plan.models or [None]))
+        judge = _checked_model(reviewer.store, plan.judge or models[0])
+        variants = [Options(level, model) for model in models for level in dict.fromkeys(plan.levels) or [None]]
+        trials = await _all_trials(reviewer, history.clone, chosen, variants)
+        await _confirm_cost(trials, plan)
+        spending = Spending(reviewer.store, trials[0].preview.rules.settings, plan.budget)
+        spending = replace(spending, before=await spending.spent())
+        slots, finished = asyncio.Semaphore(plan.jobs), itertools.count(1)
 
-        async def take_turn(trial: Trial) -> dict[str, Any]:
-            async with turns:
-                review = await _within_budget(trial, history.clone, purse, judge)
-            terminal.progress(f"[{next(finished)}/{len(trials)}] ${await purse.spent():.2f} {scores.line(review)}")
+        async def run_trial(trial: Trial) -> dict[str, Any]:
+            async with slots:
+                review = await _review_and_judge(trial, history.clone, spending, judge)
+            terminal.progress(f"[{next(finished)}/{len(trials)}] ${await spending.spent():.2f} {scores.line(review)}")
             return review
 
         try:
             async with asyncio.TaskGroup() as group:
-                tasks = [group.create_task(take_turn(trial)) for trial in trials]
+                tasks = [group.create_task(run_trial(trial)) for trial in trials]
         except ExceptionGroup as errors:
             raise errors.exceptions[0] from None
         reviews, pace = [task.result() for task in tasks], history.merges()[1]
@@ -129,16 +131,16 @@ async def backtest(boot: Boot, plan: Plan) -> dict[str, Any]:
             "date": datetime.now(UTC).date().isoformat(),
             "judged_by": judge,
             "merges_per_month": pace,
-            "dollars_spent": await purse.spent(),
+            "dollars_spent": await spending.spent(),
             "unfinished": sum(not scores.is_finished(review) for review in reviews),
             "summary": scores.summary(reviews, pace),
             "reviews": reviews,
         }
 
 
-def _usable(desk: Desk, model: str | None) -> str:
-    """Its full name. A missing key is named now, and not once for each case."""
-    if (access := access_to(desk.store, model)) is None:
+def _checked_model(store: Store, model: str | None) -> str:
+    """Returns the model's full name. A missing key is refused now, and not once for each case."""
+    if (access := access_to(store, model)) is None:
         raise Refused("A back-test needs a model. Set ANTHROPIC_API_KEY or OPENAI_API_KEY, or name one with --model.")
     try:
         return access.endpoint(access.model).model
@@ -146,90 +148,86 @@ def _usable(desk: Desk, model: str | None) -> str:
         raise Refused(str(error)) from None
 
 
-async def _trials(desk: Desk, clone: Clone, chosen: list[Case], arms: list[Options]) -> list[Trial]:
+async def _all_trials(
+    reviewer: LocalReviewer, clone: Clone, chosen: list[Case], variants: list[Options]
+) -> list[Trial]:
     trials = []
     for number, case in enumerate(chosen, 1):
         terminal.progress(f"Sizing up {number} of {len(chosen)}: {case.head[:12]}")
         try:
-            change = await capture(desk.cache, clone, Target(case.base, case.head))
+            change = await capture(reviewer.cache, clone, Target(case.base, case.head))
             case.title = case.title or change.title
-            trials += [await _trial(replace(desk, options=options), case, change) for options in arms]
+            trials += [await _trial(replace(reviewer, options=options), case, change) for options in variants]
         except SourceError as error:
-            terminal.name(f"Left out {case.head[:12]}", [str(error)])
+            terminal.warn(f"Left out {case.head[:12]}", [str(error)])
     if not trials:
         raise Refused("None of the cases can be reviewed.")
     return trials
 
 
-async def _trial(desk: Desk, case: Case, change: LocalChange) -> Trial:
-    """It has a space of its own, and a new one when Quorum or its settings change."""
-    preview = await desk.preview(change)
-    estimate = await preview.estimate(desk.model)
+async def _trial(reviewer: LocalReviewer, case: Case, change: LocalChange) -> Trial:
+    """Estimates the trial and finds its space, which is a new one if Quorum or its settings have changed."""
+    preview = await reviewer.preview(change)
+    estimate = await preview.estimate(reviewer.model)
     settings = preview.rules.settings.model_dump_json(exclude=set(Limits.model_fields))
-    async with desk.store.db.workspace(LOCAL) as tx:
-        space = await preview.enter(tx, desk.model, owner=f"{case.base} {version('quorum-review')} {settings}")
-        return Trial(case, desk, preview, space.id, estimate, _is_complete(await rounds.current(tx, space)))
+    async with reviewer.store.db.workspace(LOCAL) as tx:
+        space = await preview.enter(tx, reviewer.model, owner=f"{case.base} {version('quorum-review')} {settings}")
+        return Trial(case, reviewer, preview, space.id, estimate, _is_complete(await rounds.current(tx, space)))
 
 
-async def _agree(trials: list[Trial], plan: Plan) -> None:
+async def _confirm_cost(trials: list[Trial], plan: Plan) -> None:
     due = [trial for trial in trials if not trial.reviewed]
     total = sum(trial.estimate.dollars * (1 + JUDGE_SHARE * len(trial.case.defects)) for trial in due)
-    said = f"{len(due)} of {len(trials)} reviews are still to do, for roughly ${total:,.2f} with their judging."
+    message = f"{len(due)} of {len(trials)} reviews are still to do, for roughly ${total:,.2f} with their judging."
     if not all(trial.estimate.priced for trial in trials):
-        said += " A model's price is not known, so the setting unknown_price is assumed."
+        message += " A model's price is not known, so the setting unknown_price is assumed."
     if plan.budget is not None:
-        said += f" It stops at ${plan.budget:,.2f}."
-    print(said, file=sys.stderr)
+        message += f" It stops at ${plan.budget:,.2f}."
+    print(message, file=sys.stderr)
     if plan.ask and not await terminal.confirm("Go on?"):
         raise Refused("Nothing was spent. Pass --yes to go on without being asked.")
 
 
-async def _within_budget(trial: Trial, clone: Clone, purse: Purse, judge: str) -> dict[str, Any]:
-    """What is known of the trial once it is judged, or once the budget has stopped it."""
+async def _review_and_judge(trial: Trial, clone: Clone, spending: Spending, judge_model: str) -> dict[str, Any]:
+    """Returns the trial's results, which are partial if the budget runs out."""
     review = trial.case.model_dump() | trial.estimate.model_dump(include={"model", "level", "priced"})
-    review |= {
-        "asked_level": trial.desk.options.level,
-        "verdict": None,
-        "reason": "The budget ran out.",
-        "findings": [],
-    }
+    review["asked_level"] = trial.reviewer.options.level
+    review |= {"verdict": None, "reason": "The budget ran out.", "findings": []}  # until the review replaces them
     review["defects"] = [defect | {"ruling": None, "reason": "", "findings": []} for defect in review["defects"]]
-    waiting = asyncio.Event()
+    exhausted = asyncio.Event()
 
     @contextlib.asynccontextmanager
-    async def metered(model: str | None) -> AsyncIterator[Desk]:
-        async with contextlib.aclosing(MeteredEngine(purse, model, waiting)) as engine:
-            yield replace(trial.desk, engine=engine, options=replace(trial.desk.options, model=model))
+    async def metered(model: str | None) -> AsyncIterator[LocalReviewer]:
+        async with contextlib.aclosing(MeteredEngine(spending, model, exhausted)) as engine:
+            yield replace(trial.reviewer, engine=engine, options=replace(trial.reviewer.options, model=model))
 
     async def work() -> None:
-        async with metered(trial.desk.model) as desk:
-            review.update(await _review(desk, trial))
-        async with metered(judge) as desk:
-            for index, defect in enumerate(trial.case.defects if scores.counts(review) else []):
+        async with metered(trial.reviewer.model) as reviewer:
+            review.update(await _review(reviewer, trial))
+        async with metered(judge_model) as judge:
+            for index, defect in enumerate(trial.case.defects if scores.is_scored(review) else []):
                 change, findings = await trial.preview.change(), review["findings"]
-                review["defects"][index] = await judging.judge(desk, clone, trial.space_id, change, findings, defect)
+                review["defects"][index] = await judging.judge(judge, clone, trial.space_id, change, findings, defect)
 
-    if trial.reviewed or await purse.allows(trial.estimate.dollars):
-        await first_of(work(), waiting.wait())
+    if trial.reviewed or await spending.allows(trial.estimate.dollars):
+        await first_of(work(), exhausted.wait())
     return review
 
 
-async def _review(desk: Desk, trial: Trial) -> dict[str, Any]:
-    """An interrupted round keeps its jobs and transcripts, so the next run takes it up at the call where it stood."""
+async def _review(reviewer: LocalReviewer, trial: Trial) -> dict[str, Any]:
+    """Runs the trial's round. An interrupted one keeps its jobs and transcripts, and resumes at its next call."""
     NAMESPACE.set(f"@backtest-{trial.space_id}")
-    db = desk.store.db
+    db = reviewer.store.db
     async with db.workspace(LOCAL) as tx:
         space = await spaces.locked(tx, trial.space_id)
         round = await rounds.current(tx, space)
         resumable = round and round.open and datetime.now(UTC) - round.created_at < JOBS_ARE_KEPT
         if not round or not (resumable or _is_complete(round)):
-            round = await local_actions.restart(tx, space, "backtest", desk.options.level)
+            round = await local_actions.restart(tx, space, "backtest", reviewer.options.level)
         elif resumable:
             await reconcile(tx, space)
     if round.open:
-        async with contextlib.aclosing(desk.work(trial.preview, round)) as messages:
-            async for _ in messages:
-                pass
+        await reviewer.run_round(trial.preview, round)
     async with db.workspace(LOCAL) as tx:
         await queue_tables.drop_namespace(tx)
         found = await overview.load(tx, round.id)

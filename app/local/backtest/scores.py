@@ -9,8 +9,8 @@ Review = dict[str, Any]
 Z = 1.96  # for an interval of 95%
 
 
-def counts(review: Review) -> bool:
-    """One that no model answered says nothing of that model. One that left something unread counts as it stands."""
+def is_scored(review: Review) -> bool:
+    """Whether the review counts towards the figures. An incomplete one does, unless no model answered at all."""
     return review["verdict"] is not None and (review["verdict"] != "incomplete" or review["calls"] > 0)
 
 
@@ -22,31 +22,31 @@ def line(review: Review) -> str:
     rulings = [
         (defect["ruling"] or f"not judged. {defect['reason']}").replace("_", " ") for defect in review["defects"]
     ]
-    outcome = ", ".join(rulings) if rulings and counts(review) else review["reason"]
+    outcome = ", ".join(rulings) if rulings and is_scored(review) else review["reason"]
     return f"{review['head'][:12]} {review['model']} {review['level']}: {outcome}"
 
 
 def interval(caught: int, of: int) -> tuple[float, float]:
-    """Wilson's, which holds for few cases and for rates near 0 or 1."""
+    """Returns Wilson's interval, which holds for few cases and for rates near 0 or 1."""
     if not of:
         return 0, 1
-    middle, reach = caught + Z**2 / 2, Z * (caught * (of - caught) / of + Z**2 / 4) ** 0.5
-    return max(0, (middle - reach) / (of + Z**2)), min(1, (middle + reach) / (of + Z**2))
+    middle, margin = caught + Z**2 / 2, Z * (caught * (of - caught) / of + Z**2 / 4) ** 0.5
+    return max(0, (middle - margin) / (of + Z**2)), min(1, (middle + margin) / (of + Z**2))
 
 
 def summary(reviews: Sequence[Review], merges_per_month: float) -> list[dict[str, Any]]:
-    """A row for each model and level."""
-    arms = defaultdict(list)
+    """Returns a row of figures for each model and level."""
+    variants = defaultdict(list)
     for review in reviews:
-        arms[review["model"], review["asked_level"]].append(review)
-    disowned = _disowned(reviews)
+        variants[review["model"], review["asked_level"]].append(review)
+    not_defects = _not_defects(reviews)
     rows = []
-    for (model, level), own in arms.items():
+    for (model, level), own in variants.items():
         judged = [(_key(review, defect), defect["ruling"]) for review in own for defect in review["defects"]]
-        rulings = [ruling for key, ruling in judged if ruling and key not in disowned]
-        merges = [review for review in own if not review["defects"] and counts(review)]
+        rulings = [ruling for key, ruling in judged if ruling and key not in not_defects]
+        merges = [review for review in own if not review["defects"] and is_scored(review)]
         price = fmean(review["dollars"] for review in merges) if merges else None
-        regressions = [review["dollars"] for review in own if review["defects"] and counts(review)]
+        regressions = [review["dollars"] for review in own if review["defects"] and is_scored(review)]
         caught = rulings.count("caught")
         rows.append(
             {
@@ -54,7 +54,7 @@ def summary(reviews: Sequence[Review], merges_per_month: float) -> list[dict[str
                 "level": level or " or ".join(sorted({review["level"] for review in own})),
                 "caught": caught,
                 "defects": len(rulings),
-                "not_defects": sum(key in disowned for key, _ in judged),
+                "not_defects": sum(key in not_defects for key, _ in judged),
                 "catch_rate": caught / len(rulings) if rulings else None,
                 "interval": interval(caught, len(rulings)),
                 "dollars_per_regression": fmean(regressions) if regressions else None,
@@ -68,16 +68,16 @@ def summary(reviews: Sequence[Review], merges_per_month: float) -> list[dict[str
     return rows
 
 
-def _disowned(reviews: Sequence[Review]) -> set[tuple[str, ...]]:
-    """What most rulings call no defect of its commit, and none caught. Every row then counts the same defects."""
+def _not_defects(reviews: Sequence[Review]) -> set[tuple[str, ...]]:
+    """Finds what no review caught and at least half the rulings call no defect. Every row leaves these out."""
     rulings = defaultdict(list)
     for review in reviews:
         for defect in review["defects"]:
             rulings[_key(review, defect)].append(defect["ruling"])
     return {
         key
-        for key, said in rulings.items()
-        if "caught" not in said and said.count("not_a_defect") >= max(1, said.count("missed"))
+        for key, given in rulings.items()
+        if "caught" not in given and given.count("not_a_defect") >= max(1, given.count("missed"))
     }
 
 

@@ -174,7 +174,7 @@ class Findings(BaseModel):
         return {"findings": [n.facts() for n in found[offset:end]], "next_offset": end if end < len(found) else None}
 
 
-class Standing(Findings):
+class ReviewStatus(Findings):
     status: Literal["concluded", "queued", "running", "cancelled", "skipped", "not_started", "other_head"]
     head_sha: str = Field(description="The pull request's head on GitHub.")
     reason: str

@@ -1,4 +1,4 @@
-"""`quorum token create`."""
+"""Creates an MCP token for `quorum token create`."""
 
 from contextlib import suppress
 from secrets import token_hex
@@ -11,7 +11,7 @@ from app.store import tokens
 from app.store.errors import Refused
 
 
-async def mint(
+async def create(
     services: Services, workspace_id: int, days: int | None, repositories: list[str], read_only: bool
 ) -> str:
     if workspace_id not in (known := await _known(services)) and services.configured:
@@ -23,7 +23,7 @@ async def mint(
     if workspace_id not in known:
         raise Refused(f"There is no workspace {workspace_id}. Known: {', '.join(known.values()) or 'none yet'}.")
     if repositories and services.configured:
-        with suppress(GitHubError):  # those that are known may do
+        with suppress(GitHubError):  # the stored list may already have them
             await installations.learn_repositories(services, workspace_id, {})
     async with services.db.workspace(workspace_id) as tx:
         ids = await directory.repository_ids(tx, repositories)

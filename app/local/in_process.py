@@ -1,15 +1,16 @@
-"""Reviews in this process: the service's own pipeline, as jobs that no other process takes."""
+"""Reviews a change in this process, with the service's own jobs in a namespace that no other process takes."""
 
 import asyncio
 import contextlib
 import uuid
-from collections.abc import AsyncGenerator, AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Any
 
 from app.engine.engine import Engine
 from app.engine.models import ModelAccess, check_name, model_access, tidy_name
+from app.local import terminal
 from app.local.options import Options
 from app.review import jobs
 from app.review.actions import local_actions, review_actions
@@ -25,7 +26,7 @@ from app.review.text.wording import to_space
 from app.review.views import local_result, overview
 from app.review.workspace import workspaces
 from app.review.workspace.workspaces import LOCAL, Repository, Workspace
-from app.source.git.cache import GitCache
+from app.source.git.cache import GitCache, git_cache
 from app.source.git.local import LocalChange, download_missing
 from app.store.database import Tx
 from app.store.errors import Refused
@@ -37,7 +38,7 @@ from app.store.store import Store, open_store
 
 
 @dataclass(frozen=True)
-class Desk:
+class LocalReviewer:
     store: Store
     cache: GitCache
     engine: Engine
@@ -75,44 +76,39 @@ class Desk:
     async def estimate(self, change: LocalChange) -> dict[str, Any]:
         return (await (await self.preview(change)).estimate(self.model)).model_dump()
 
-    async def review(self, change: LocalChange, tell: Callable[[str], None]) -> dict[str, Any]:
+    async def review(self, change: LocalChange) -> dict[str, Any]:
         NAMESPACE.set(f"@{uuid.uuid4().hex}")
-        db, preview = self.store.db, await self.preview(change)
-        async with db.workspace(LOCAL) as tx:
+        preview = await self.preview(change)
+        async with self.store.db.workspace(LOCAL) as tx:
             space = await preview.enter(tx, self.model)
             seen = max((message.id for message in await spaces.messages(tx, space.id)), default=0)
-            # What was read with no way to run it is read again.
+            # Hunks that were read without proofs are read again with them.
             full = await heads.allow(tx, space, change.author if self.options.prove else None) or self.options.full
             round = await local_actions.restart(tx, space, change.author, self.options.level, full)
         try:
-            async with contextlib.aclosing(self.work(preview, round, seen)) as progress:
-                async for line in progress:
-                    tell(line)
-            async with db.workspace(LOCAL) as tx:
+            await self.run_round(preview, round, seen)
+            async with self.store.db.workspace(LOCAL) as tx:
                 return local_result.of(await overview.load(tx, round.id))
         finally:
-            async with db.workspace(LOCAL) as tx:
+            async with self.store.db.workspace(LOCAL) as tx:
                 note = to_space("cancelled", actor=change.author)
                 await lifecycle.cancel_round(tx, await spaces.locked(tx, space.id), round.id, note)
                 await queue_tables.drop_namespace(tx)
 
-    async def work(self, preview: Preview, round: Round, seen: int = 0) -> AsyncGenerator[str, None]:
-        """Does the namespace's jobs until the round has ended, and yields the space's messages after `seen`."""
-        db = self.store.db
-        worker = Worker(db)
+    async def run_round(self, preview: Preview, round: Round, seen: int | None = None) -> None:
+        """Runs jobs until the round has ended. Given `seen`, it prints the space's messages after that id."""
+        worker = Worker(self.store.db)
         jobs.register(worker, replace(preview.reviews, engine=self.engine))
-        # The provider's library takes a second to load, which passes while the change is prepared.
+        # The provider's library takes a second to load, so it loads while the change is prepared.
         working = asyncio.gather(worker.run(), self.engine.warm())
         try:
-            with db.watch(spaces.topic(round.space_id)) as changed:
+            with self.store.db.watch(spaces.topic(round.space_id)) as changed:
                 async for _ in changed:
-                    async with db.workspace(LOCAL) as tx:
+                    async with self.store.db.workspace(LOCAL) as tx:
                         ended = not (await rounds.get(tx, round.id)).open
-                        messages = await spaces.messages(tx, round.space_id, seen)
-                        lines = [await _progress(tx, round, message) for message in messages]
-                    seen = messages[-1].id if messages else seen
-                    for line in lines:
-                        yield line
+                        for message in [] if seen is None else await spaces.messages(tx, round.space_id, seen):
+                            terminal.progress(await _progress(tx, round, message))
+                            seen = message.id
                     if ended:
                         return
         finally:
@@ -128,16 +124,15 @@ class Desk:
 
 
 @contextlib.asynccontextmanager
-async def open_desk(boot: Boot, cache: GitCache, options: Options) -> AsyncIterator[Desk]:
-    async with (
-        open_store(boot) as store,
-        contextlib.aclosing(Engine(store.db, lambda: access_to(store, options.model))) as engine,
-    ):
-        yield Desk(store, cache, engine, options)
+async def open_reviewer(boot: Boot, options: Options) -> AsyncIterator[LocalReviewer]:
+    async with open_store(boot) as store:
+        engine = Engine(store.db, lambda: access_to(store, options.model))
+        async with contextlib.aclosing(engine):
+            yield LocalReviewer(store, git_cache(boot), engine, options)
 
 
 def access_to(store: Store, model: str | None) -> ModelAccess | None:
-    """A model that is asked for by name has no fallback, and never gets another provider's address or key."""
+    """Returns how to call the model. One given by name gets no fallback, nor another provider's address or key."""
     settings = store.settings
     if model is None:
         return model_access(settings)
