@@ -39,7 +39,7 @@ async def test_a_match_comes_with_its_function_its_neighbours_and_its_indentatio
     assert await ask("search", pattern="step20(", context=1) == (
         "## shop/till.py\n1:def settle(bill):\n...\n19:    step19()\n20:    step20()\n21:    step21()"
     )
-    assert "12:    step12()" in await ask("search", pattern="step20(")
+    assert "15:    step15()" in await ask("search", pattern="step20(")
 
 
 @pytest.mark.parametrize(

@@ -32,7 +32,7 @@ MAX_MATCHES, MAX_COUNTED = 60, 5000  # those past the first are only counted, by
 MAX_PATHS, MAX_OTHER_FILES = 300, 60
 MAX_CHARACTERS = 58_000  # of one result
 MAX_CODE = MAX_CHARACTERS - 6000  # characters, of those
-CONTEXT_LINES, MOST_UNASKED = 80, 8  # if the model names no context: shared among the matches, and on each side of one
+CONTEXT_LINES, MOST_UNASKED = 30, 5  # if the model names no context: shared among the matches, and on each side of one
 MATCH_WIDTH = 240
 
 _say = partial(phrase, "lookups.j2")
