@@ -10,7 +10,7 @@ from itertools import islice
 from pathlib import Path
 
 from app.source import globs, searchable
-from app.source.formats.text import is_binary, readable, size_limit
+from app.source.formats.text import readable, size_limit, why_not_text
 from app.source.git.objects import (
     MAX_FILE_BYTES,
     SUBMODULE,
@@ -62,7 +62,7 @@ class Snapshot:
             raise SourceError(f"{path} is too large to read: the limit is {size_limit(path) >> 20} MB.")
         [data] = [batch[entry.oid] async for batch in blobs(self.git_dir, size)]
         if not (texts := await asyncio.to_thread(_texts, {path: data})):
-            raise SourceError(f"{path} is a binary file.")
+            raise SourceError(f"{path} is not text: it is {why_not_text(path, data)}.")
         return texts[path]
 
     async def read_many(self, paths: Iterable[str]) -> dict[str, str]:
@@ -178,7 +178,7 @@ class Snapshot:
 
 
 def _texts(files: dict[str, bytes]) -> dict[str, str]:
-    return {path: readable(path, data) for path, data in files.items() if not is_binary(path, data)}
+    return {path: readable(path, data) for path, data in files.items() if not why_not_text(path, data)}
 
 
 def _matches(found: bytes, limit: int) -> list[Match]:

@@ -118,7 +118,7 @@ async def test_source_that_cannot_be_read_says_why(change_of):
     change = await change_of({"hook": "true\n", "gone.py": "#\n" * 2_200_000}, after)
     assert {file.path: file.unreadable for file in change.files if not file.exempt} == {
         "gone.py": None,
-        "hook": "it was text, and the change makes it binary",
+        "hook": "it was text, and is now binary",
         "huge.py": "it is over the limit of 4 MB for a text file",
         "padded": "it is over the limit of 4 MB for a text file",
         "wide.js": "it adds over 50,000 characters on very long lines",

@@ -1,9 +1,13 @@
 import pytest
 
+from app.source.checks import run_checks
 from app.source.diff.change import render
-from tests.source.samples import commentable, module
+from tests.source.samples import PNG, commentable, module, notebook
 
 SMALL, LARGE = module(10), module(250)
+POINTER, NEWER = (f"version https://git-lfs.github.com/spec/v1\noid sha256:{n * 64}\nsize 120\n" for n in "ab")
+GIT_CRYPT = b"\0GITCRYPT\0" + PNG[20:60]
+VAULT = "$ANSIBLE_VAULT;1.1;AES256\n" + "3661" * 20 + "\n6335\n"
 
 
 @pytest.mark.parametrize(
@@ -41,3 +45,51 @@ async def test_each_of_very_many_attributes_applies(change_of):
     attributes = "".join(f"api/m{n}.go linguist-generated\n" for n in range(1100))
     change = await change_of({".gitattributes": attributes}, {f"api/m{n}.go": "x\n" for n in range(1051, 1101)})
     assert [file.path for file in change.files if not file.exempt] == ["api/m1100.go"]
+
+
+@pytest.mark.parametrize(
+    ("path", "old", "new", "exempt", "unreadable"),
+    [
+        ("seed.sql", POINTER, NEWER, None, "it is named as source, but is in Git LFS"),
+        ("plot.ipynb", POINTER, NEWER.replace("\n", "\r\n"), None, "it is named as source, but is in Git LFS"),
+        ("hook", "true\n", POINTER, None, "it was text, and is now in Git LFS"),
+        ("keys.py", GIT_CRYPT, GIT_CRYPT + b"x", None, "it is named as source, but is encrypted"),
+        ("vars.yml", "a: 1\n", VAULT, None, "it is named as source, but is encrypted"),
+        ("rates.json", "{}\n", POINTER, "in Git LFS", None),
+        ("logo.png", POINTER, NEWER, "in Git LFS", None),
+        ("seed.sql", POINTER, None, "in Git LFS", None),
+        (".env", GIT_CRYPT, GIT_CRYPT + b"x", "encrypted", None),
+        ("dumps/seed.sql", POINTER, NEWER, "ignored", None),
+    ],
+)
+async def test_a_file_in_lfs_or_encrypted_is_named_as_not_read(change_of, path, old, new, exempt, unreadable):
+    change = await change_of({path: old}, {path: new}, ignore=["dumps/"])
+    assert [(file.exempt, file.unreadable, file.hunks) for file in change.files] == [(exempt, unreadable, [])]
+    assert await run_checks(change) == []
+
+
+async def test_code_that_leaves_lfs_or_only_starts_like_an_unreadable_file_is_read(change_of):
+    after = {"a.sh": "evil\n", "b": POINTER + "evil\n", "c": VAULT + "evil\n", "d": "\0GITCRYPT\0\nevil\n"}
+    change = await change_of({"a.sh": POINTER}, after)
+    assert render(change, change.hunks).count("+evil") == 4
+
+
+@pytest.mark.parametrize(
+    ("old_path", "path", "content"),
+    [
+        ("a.pdf", "deploy.sh", "%PDF\nevil\n"),
+        ("a.pdf", "deploy", "%PDF\nevil\n"),
+        ("a.png", "deploy", "#!/bin/sh\n#\0\nevil\n"),
+        ("a.bin", "deploy.sh", b"#" + bytes(500) + b"\nevil\n"),
+        ("a.ipynb", "deploy", notebook("x = 1", plot="$(evil)")),
+    ],
+)
+async def test_what_a_name_kept_from_being_read_is_read_after_a_rename(change_of, old_path, path, content):
+    change = await change_of({old_path: content}, {old_path: None, path: content})
+    shown = render(change, change.hunks)
+    assert f"renamed from {old_path}" in shown and "evil" in shown
+
+
+async def test_a_rename_to_source_does_not_pass_what_is_still_not_text(change_of):
+    change = await change_of({"a.bin": POINTER}, {"a.bin": None, "a.sql": POINTER})
+    assert change.files[0].unreadable == "it is named as source, but is in Git LFS"

@@ -13,8 +13,9 @@ from app.source.diff.file_change import Candidate, FileChange, one_line
 from app.source.diff.hunks import Hunk, show
 from app.source.diff.parts import size as chars_of
 from app.source.diff.text_diff import Sides
-from app.source.formats.exempt import SNIFF_BYTES, Exemptions, Guess, is_lock_file, is_source, load_exemptions
-from app.source.formats.text import is_binary, is_condensed, size_limit
+from app.source.formats.exempt import SNIFF_BYTES, Exemptions, Guess, is_lock_file, is_media, is_source, load_exemptions
+from app.source.formats.notebooks import is_notebook
+from app.source.formats.text import is_condensed, size_limit, why_not_text
 from app.source.git.objects import SUBMODULE, SYMLINK, blob_of, blob_pairs, names, start_of
 from app.source.git.programs import SourceError, checked_sha
 
@@ -57,7 +58,7 @@ async def load_change(
     wanted = []
     for candidate in (candidate for candidate in candidates if not candidate.exempt):
         pair = candidate.pair
-        if not (pair.edited or candidate.as_new):
+        if not (pair.edited or candidate.as_new or _changes_kind(pair)):
             files[pair.path] = file_change.with_hunks(candidate, text_diff.TextDiff())
         elif any(size[oid] > size_limit(pair.path) for oid in pair.oids):
             files[pair.path] = await _too_large(git_dir, candidate)
@@ -135,11 +136,20 @@ def _by_path(pairs: list[Pair], exemptions: Exemptions) -> list[Candidate]:
     return candidates
 
 
+def _changes_kind(pair: Pair) -> bool:
+    """Whether a rename can have the same content read in another way, as from a.pdf to a.sh."""
+    return any(
+        is_kind(pair.old_path or pair.path) != is_kind(pair.path) for is_kind in (is_media, is_source, is_notebook)
+    )
+
+
 async def _too_large(git_dir: Path, candidate: Candidate) -> FileChange:
     name = "" if is_source(candidate.pair.path) else candidate.pair.path
-    starts = [await start_of(git_dir, oid, SNIFF_BYTES) if oid else b"" for oid in map(blob_of, candidate.pair.entries)]
-    if is_binary(name, starts[1] or starts[0]):
-        return file_change.binary(candidate, was_text=bool(starts[0]) and not is_binary(name, starts[0]))
+    old, new = [
+        await start_of(git_dir, oid, SNIFF_BYTES) if oid else b"" for oid in map(blob_of, candidate.pair.entries)
+    ]
+    if reason := why_not_text(name, new or old):
+        return file_change.not_text(candidate, reason, was_text=bool(old) and not why_not_text(name, old))
     return file_change.too_large(candidate)
 
 
@@ -148,12 +158,13 @@ async def _read(git_dir: Path, batch: list[tuple[Candidate, bytes, bytes]]) -> l
 
     def classify() -> None:
         for candidate, old, new in batch:
-            was_binary = is_binary(candidate.pair.old_path or candidate.pair.path, old)
-            binary = is_binary(candidate.pair.path, new) if candidate.pair.new else was_binary
-            if binary:
-                files.append(file_change.binary(candidate, was_text=bool(old) and not was_binary))
+            path, old_path = candidate.pair.path, candidate.pair.old_path or candidate.pair.path
+            old_reason = why_not_text(old_path, old)
+            if reason := why_not_text(path, new) if candidate.pair.new else old_reason:
+                files.append(file_change.not_text(candidate, reason, was_text=bool(old) and not old_reason))
             else:
-                texts.append((candidate, Sides(candidate.pair.path, old, new, candidate.as_new or was_binary)))
+                candidate.as_new |= bool(old_reason) or (is_notebook(old_path) and not is_notebook(path))
+                texts.append((candidate, Sides(path, old, new, candidate.as_new)))
 
     await asyncio.to_thread(classify)
     diffs = await text_diff.diff_all(git_dir, [sides for _, sides in texts])

@@ -7,7 +7,7 @@ from app.source.diff.compare import Pair, Region
 from app.source.diff.hunks import Hunk, cut, note_hunk
 from app.source.diff.text_diff import Form, TextDiff
 from app.source.formats.exempt import Exempt, Guess, is_data, is_media, is_source
-from app.source.formats.text import ELLIPSIS, size_limit
+from app.source.formats.text import ELLIPSIS, is_condensed, size_limit
 from app.source.git.objects import REGULAR, SUBMODULE, SYMLINK, blob_of
 from app.source.secrets.masking import mask
 
@@ -46,20 +46,20 @@ class Candidate:
     exempt: Exempt | None = None
     guess: Guess | None = None
     is_known: bool = False  # the base branch has the folder or file that the guess is about
-    as_new: bool = False  # it comes from a place where it may never have been read
+    as_new: bool = False  # under its old name, it may never have been read
 
 
 def exempted(candidate: Candidate, reason: Exempt | None) -> FileChange:
     return replace(_without_hunks(candidate.pair), exempt=reason)
 
 
-def binary(candidate: Candidate, was_text: bool) -> FileChange:
+def not_text(candidate: Candidate, reason: Exempt, was_text: bool) -> FileChange:
     pair = candidate.pair
-    if pair.new and (is_source(pair.path) or is_source(pair.old_path or "")):
-        return replace(_without_hunks(pair), unreadable="it is named as source, but is not text")
+    if pair.new and any(is_source(path) or is_condensed(path) for path in (pair.path, pair.old_path or "")):
+        return replace(_without_hunks(pair), unreadable=f"it is named as source, but is {reason}")
     if was_text and not (is_data(pair.path) or is_media(pair.path)):
-        return replace(_without_hunks(pair), unreadable="it was text, and the change makes it binary")
-    return exempted(candidate, "binary")
+        return replace(_without_hunks(pair), unreadable=f"it was text, and is now {reason}")
+    return exempted(candidate, reason)
 
 
 def too_large(candidate: Candidate) -> FileChange:
@@ -83,7 +83,7 @@ def with_hunks(candidate: Candidate, diff: TextDiff) -> FileChange:
         return exempted(candidate, candidate.guess.reason)
     notes = [file.note, *diff.notes]
     if candidate.as_new:
-        notes.append("shown whole, since it was not read there")
+        notes.append("shown whole, since it was not read before")
     if added and len({row.digest.endswith(b"\r") for row in changed if row.ends_line}) > 1:
         notes.append("mixed or changed line endings")
     if not changed and not any(notes):

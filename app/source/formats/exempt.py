@@ -12,7 +12,9 @@ from app.source import globs
 from app.source.git.objects import folders_above, is_plain, read_files
 from app.source.git.programs import SourceError, decode_path, encode_path, git
 
-Exempt = Literal["ignored", "generated", "vendored", "lock file", "data", "binary", "minified"]
+Exempt = Literal[
+    "ignored", "generated", "vendored", "lock file", "data", "binary", "minified", "in Git LFS", "encrypted"
+]
 
 SNIFF_BYTES = 8000
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from app.source.formats import notebooks
-from app.source.formats.exempt import SNIFF_BYTES, is_lock_file, is_media, is_source
+from app.source.formats.exempt import SNIFF_BYTES, Exempt, is_lock_file, is_media, is_source
 from app.source.git.objects import MAX_FILE_BYTES
 from app.source.secrets.masking import mask
 
@@ -17,6 +17,11 @@ _SHORTEST_STRETCH, _LONGEST_STRETCH = 40, 500
 _PHRASE = re.compile(rf"[^,;>]{{0,200}}+[,;>]|\S{{1,{_LONGEST_STRETCH}}} ?|.")
 _ODD = re.compile("[\x01-\x08\x0e-\x1f\ufffd]")
 _MOST_ODD_SOURCE_BYTES = 100_000  # up to this size, a source file is shown whatever it holds
+_LFS_POINTER = re.compile(
+    rb"version https://git-lfs\.github\.com/spec/v1\s+(ext-\d-\w+ sha256:[0-9a-f]{64}\s+)*"
+    rb"oid sha256:[0-9a-f]{64}\s+size \d+\s*"
+)
+_ANSIBLE_VAULT = re.compile(rb"\$ANSIBLE_VAULT;[\d.]+;AES256(;[\w.-]+)?\r?\n[0-9a-f\r\n]++")
 # Thai has another name in browsers. ISO-2022-JP is plain ASCII to a compiler, so its escapes could hide code.
 _LABELS = {"cp874": "windows-874", "ISO-2022-JP": "utf-8"}
 
@@ -52,6 +57,15 @@ def size_limit(path: str) -> int:
 def is_utf8(data: bytes) -> bool:
     """Whether the file is kept whole when GitHub edits it, which saves it as UTF-8."""
     return decoded(data).encode() == data.removeprefix(b"\xef\xbb\xbf")
+
+
+def why_not_text(path: str, data: bytes) -> Exempt | None:
+    """Why the blob is not the file's text, or None if it is."""
+    if _LFS_POINTER.fullmatch(data):
+        return "in Git LFS"
+    if _ANSIBLE_VAULT.fullmatch(data) or (data.startswith(b"\0GITCRYPT\0") and not data.isascii()):
+        return "encrypted"
+    return "binary" if is_binary(path, data) else None
 
 
 def is_binary(path: str, data: bytes) -> bool:
