@@ -12,7 +12,7 @@ from app.source.diff.edits import Edit, edits
 from app.source.linters import SYNTAX_ERROR, Alert
 from app.source.secrets import masking
 from app.source.symbols.outline import is_test, language_of
-from app.source.symbols.syntax import MAX_PARSED_CHARS, error_line, has_own_parser, parses
+from app.source.symbols.syntax import MAX_PARSED_CHARS, TEMPLATE, error_line, has_own_parser, parses
 
 Check = Callable[[list[Edit]], Awaitable[list[Alert]]]
 
@@ -146,7 +146,8 @@ def _broken(edit: Edit, error: int) -> list[Alert]:
     state = "This new file does not parse" if is_new else "This file parsed before the change, and does not now"
     doubt = "" if has_own_parser(path) else " It is not the language's own, and may not know new syntax or macros."
     message = f"{state}. The parser stops at line {min(error, last)}.{doubt}"
-    certain = has_own_parser(path) and not is_new and not (is_test(path) and _FIXTURE.search(path))
+    is_template = any(TEMPLATE.search(hunk.added_text) for hunk in edit.file.hunks)
+    certain = has_own_parser(path) and not (is_new or is_template or (is_test(path) and _FIXTURE.search(path)))
     return [Alert("syntax", "syntax-error", path, line, line, "Fix the syntax error", message, certain)]
 
 

@@ -98,6 +98,12 @@ async def test_a_grammar_that_is_not_the_languages_own_is_never_certain(alerts, 
     assert await alerts({path: good}, {path: doubted}) == [(path, "syntax-error", 2, 2, False)]
 
 
+@pytest.mark.parametrize("path", ["a.py", "a.toml"])
+@pytest.mark.parametrize("tag", ["{% if docs %}", "b = {{ cookiecutter.a b }}", "{# optional #}", "<% if docs %>"])
+async def test_a_templates_tag_gets_only_a_hint(alerts, path, tag):
+    assert await alerts({path: "a = 1\n"}, {path: f"a = 1\n{tag}\n"}) == [(path, "syntax-error", 2, 2, False)]
+
+
 async def test_the_newest_syntax_is_no_error(alerts):
     before = {"a.py": "import json\n", "a.toml": "a = { b = 1 }\n"}
     assert await alerts(before, {"a.py": "lazy import json\n", "a.toml": "a = {\n  b = 1,\n}\n"}) == []

@@ -28,6 +28,13 @@ async def test_a_change_to_sign_in_brings_security_who_reads_only_that_and_sees_
     assert "- security was called in for `auth/login.py`: the change touches sign-in." in pull.page
 
 
+async def test_security_reads_sign_in_code_whose_name_only_sounds_like_a_test(story):
+    code = ["app/auth/mock_user.py", "app/auth/test_mode.py", "app/auth/testing_mode.py", "examples/login.py"]
+    tests = ["tests/auth/test_login.py", "auth/login_test.go", "web/login.spec.ts"]
+    await story.reviewed({path: f"# {path}\n" for path in code + tests})
+    assert list(diff_of(request_of(story, "security"))) == code
+
+
 async def test_a_specialist_that_the_reviewer_asked_for_is_owed_even_after_a_push(story):
     asking = "ask_specialist", {"role": "performance", "paths": "a.py", "reason": "The query may scan the table."}
     story.model.answer = scripted(engineer=[[asking, submit()]], performance=lambda _: Reply(status=404))

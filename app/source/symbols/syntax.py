@@ -21,7 +21,7 @@ RUFF = ("check", "--isolated", "--no-cache", "--ignore-noqa", "--target-version=
 # These have a parser that follows the newest specification. Tree-sitter's grammars lag, and reject some valid code.
 _OWN_PARSERS = {"python", "json", "toml", "yaml"}
 _STRING = r'("(?:[^"\\\n]|\\.)*+"?)'
-_TEMPLATE = re.compile(r"(?<!\$)\{\{|\{%|<%")
+TEMPLATE = re.compile(r"(?<!\$)\{\{|\{[%#]|<%")
 
 
 def parses(path: str, text: str) -> bool | None:
@@ -47,7 +47,7 @@ def error_line(path: str, text: str) -> int | None:
             return _toml(text)
         if language in ("json", "yaml"):
             line = _json(path, text) if language == "json" else _yaml(text)
-            return None if line and _TEMPLATE.search(text) else line
+            return None if line and TEMPLATE.search(text) else line
     except RecursionError:
         return None
     return _grammar(language, text) if len(text) <= _MOST_GRAMMAR_CHARS else None
