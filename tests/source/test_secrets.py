@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from app.source.secrets.masking import mask
+from app.source.secrets.masking import mask, mask_tokens
 from app.store import redaction
 from tests.source.samples import TOKEN, noise, private_key
 
@@ -90,68 +90,54 @@ DJANGO_SIGNS = string.ascii_lowercase + string.digits + "!@#$%^&*(-_=+)"
 DJANGO = "django-insecure-" + noise(50, alphabet=DJANGO_SIGNS)
 
 
+def outline(text):
+    return re.sub(r"\[redacted(: [\w ]+)?\]", "…", text)
+
+
+def signs(value):
+    return re.sub("[A-Za-z0-9]+", "…", value)
+
+
 @pytest.mark.parametrize("form", KEY_FORMS + PASSWORD_FORMS)
 def test_a_value_is_hidden_for_where_it_stands(form):
     values = GENERATED + CHOSEN * (form in PASSWORD_FORMS) + [DJANGO] * form.startswith(("SECRET_KEY =", "SECRET_KEY="))
     for value in values:
-        assert re.sub(r"\[redacted: [\w ]+\]", "…", mask(form.format(value))) == form.format("…")
+        assert outline(mask(form.format(value))) == form.format(signs(value))
 
 
 @pytest.mark.parametrize(
     ("form", "code"),
     [
-        ('DB_PASSWORD="{}"', "$(reboot)"),
-        ('DB_PASSWORD="{}"', "`reboot`"),
+        ("export DB_PASSWORD={}", "&&touch$IFS.a"),
         ("DB_PASSWORD={}", "&&./tools/x1.sh"),
-        ("DB_PASSWORD={}", "&reboot"),
+        ("DB_PASSWORD={}", "&Q7"),
+        ('DB_PASSWORD="{}"', "$(reboot)"),
+        ('mysql --password "{}"', "`w`"),
         ('my $password = "{}";', "@{[reboot()]}"),
         ("curl https://app:{}@db", ";reboot;x"),
     ],
 )
-def test_a_value_is_hidden_only_up_to_the_code_in_it(form, code):
-    for value in *GENERATED, CHOSEN[1]:
-        assert re.sub(r"\[redacted: [\w ]+\]", "…", mask(form.format(value + code))) == form.format(f"…{code}")
+def test_a_value_that_may_be_code_keeps_every_sign(form, code):
+    for value in *GENERATED, TOKEN, "x9y8z7", "k3=9x^p2m!f8q_z4v#n6r*t1b":
+        masked = mask(form.format(value + code))
+        assert outline(masked) == form.format(signs(value + code))
+        assert masked.count("[redacted:") == 1 and mask(masked) == masked
 
 
 @pytest.mark.parametrize(
     "form",
     ["SECRET_KEY = '{}'", 'getenv("API_TOKEN", "{}")', 'SECRET_KEY="{}"', "SECRET_KEY={}\n", "  SECRET_KEY: {}\n"],
 )
-def test_a_random_key_is_hidden_whole_whatever_its_signs_spell(form):
-    by_chance = [f"k3=9x{signs}^p2m!f8q_z4v#n6r*t1b@h5j+d0s-g9c%y3e)" for signs in ("$(w7", "&qz&", "%(ab)s")]
-    for key in [*by_chance, "k3(9x^p2m!f8q_z4v#n6r*t1b)"]:
-        assert re.sub(r"\[redacted: [\w ]+\]", "…", mask(form.format(key))) == form.format("…")
+def test_a_random_key_shows_no_letter_or_digit_whatever_its_signs_spell(form):
     for seed in range(300):
-        shown = re.sub(r"\[redacted: [\w ]+\]", "", mask(form.format(noise(50, seed, DJANGO_SIGNS))))
-        if form.count("'") or form.count('"'):
-            assert shown == form.format("")
-        else:  # a shell that reads such a line does run the word after an &
-            assert re.sub("&[a-z]{4,12}", "", shown) == form.format("")
+        masked = mask(form.format(key := noise(50, seed, DJANGO_SIGNS)))
+        assert outline(masked) == form.format(signs(key)) and mask(masked) == masked
 
 
-@pytest.mark.parametrize(
-    ("form", "code"),
-    [
-        ('SECRET_KEY="{}"', "$(reboot)"),
-        ('SECRET_KEY="{}"', "$(id)"),
-        ('SECRET_KEY="{}"', "$(./x1)"),
-        ('SECRET_KEY="{}"', "$(curl$IFS$X)"),
-        ('mysql --password "{}"', "`w`"),
-        ("SECRET_KEY={}", "&&reboot"),
-        ('password = "{}"', "#{system(x)}"),
-        ("password: '{}'", "<%=exec(x)%>"),
-    ],
-)
-def test_a_command_is_shown_even_beside_a_random_key(form, code):
-    shown = mask(form.format("k3=9x^p2m!f8q_z4v#n6r*t1b@h5j" + code))
-    assert re.sub(r"\[redacted: [\w ]+\]", "…", shown) == form.format(f"…{code}")
-
-
-def test_the_mark_says_so_when_what_it_hides_could_be_code_in_disguise():
-    key = "k3=9x^p2m!f8q_z4v#n6r*t1b@h5j"
-    for line in f'SECRET_KEY="{key}$(q7&w)"', f"""sh -c "TOKEN='{key}$(reboot)'\"""", f"secret=1+f(x)#{key}":
-        assert "[redacted: secret with signs that a shell or a program could run " in mask(line)
-    assert "could run" not in mask(f"SECRET_KEY = '{key}f(x)'")
+@pytest.mark.parametrize("token", [token for token in ISSUED if not token.startswith(("whsec_", "MII"))])
+def test_a_token_is_hidden_in_a_path(token):
+    for path in f"keys/{token}", f"{token}.txt", f"old/{token}/a.py":
+        assert token[-16:] not in mask_tokens(f"## {path} (new)")
 
 
 def test_two_hidden_values_can_be_told_apart_but_not_tested_against_a_guess(monkeypatch):

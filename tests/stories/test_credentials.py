@@ -2,6 +2,7 @@
 
 import re
 
+from app.source.secrets.masking import mask
 from app.store import redaction
 from tests.fakes.panel import report, scripted
 from tests.source.samples import TOKEN, noise
@@ -39,4 +40,13 @@ async def test_a_token_in_a_file_that_is_not_read_holds_the_change(story):
     pull = await story.reviewed(files)
     assert sorted(node.place.path for node in await story.nodes(pull)) == list(files)
     assert pull.conclusion != "success" and TOKEN not in pull.page
+    assert not any(TOKEN in request.text for request in story.model.requests)
+
+
+async def test_a_token_in_a_files_name_reaches_no_model_and_the_file_can_still_get_a_finding(story):
+    path = f"keys/{TOKEN}/a.py"
+    lookups = [("list_files", {}), ("view_diff", {}), ("search", {"pattern": "a = 1"}), ("read_file", {"path": "a.py"})]
+    story.model.answer = scripted(engineer=[lookups, [report(mask(path), "a = 1", "Name the value")]])
+    pull = await story.reviewed({path: "a = 1\n"})
+    assert [comment["path"] for comment in pull.inline] == [path]
     assert not any(TOKEN in request.text for request in story.model.requests)

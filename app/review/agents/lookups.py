@@ -22,6 +22,7 @@ from app.source import globs, searching
 from app.source.diff.change import Change, render
 from app.source.formats import notebooks
 from app.source.git.programs import SourceError
+from app.source.secrets.masking import mask_tokens
 from app.source.snapshot import Match, Snapshot
 from app.source.symbols.excerpts import WIDEST_LINE, clipped, numbered
 from app.source.symbols.lookup import look_up
@@ -120,9 +121,9 @@ class Lookups:
 def _tool(method: Callable[[Any, Call], Awaitable[str]], arguments: type[BaseModel]) -> Tool[Any]:
     async def run(given: BaseModel, call: Call) -> str:
         try:
-            text = await method(given, call)
+            text = mask_tokens(await method(given, call))
         except SourceError as error:
-            raise ToolError(str(error)) from None
+            raise ToolError(mask_tokens(str(error))) from None
         more = "\nCut short: ask for less." if len(text) > MAX_CHARACTERS else ""
         return fence(method.__name__, text[:MAX_CHARACTERS]) + more
 

@@ -15,6 +15,7 @@ from app.source.diff.shifts import Shift
 from app.source.formats.quotes import locate
 from app.source.formats.text import ELLIPSIS, stretches
 from app.source.git.programs import SourceError
+from app.source.secrets.masking import MASK, mask_tokens
 from app.source.snapshot import Snapshot
 from app.source.symbols.outline import WORD
 
@@ -26,6 +27,9 @@ async def read(change: Change, path: str, side: str) -> tuple[str, str]:
     """A file's path on one side of the change, and its text. Raises ToolError."""
     snapshot = Snapshot(change.git_dir, change.head if side == "head" else change.base)
     path = path if path in change.by_path else path.strip().removeprefix("./").lstrip("/")
+    if MASK in path:
+        paths = [*change.by_path, *await snapshot.paths()]
+        path = await asyncio.to_thread(next, (real for real in paths if mask_tokens(real) == path), path)
     for name in _spellings(path):
         if file := change.by_path.get(name):
             name = file.path if side == "head" else file.old_path or file.path
@@ -33,7 +37,7 @@ async def read(change: Change, path: str, side: str) -> tuple[str, str]:
             if (text := await snapshot.read(name)) is not None:
                 return name, text
         except SourceError as error:
-            raise ToolError(str(error)) from None
+            raise ToolError(mask_tokens(str(error))) from None
     name = PurePosixPath(path).name.lower()
     near = [known for known in await snapshot.paths() if known.lower().rpartition("/")[2] == name]
     raise ToolError(phrase("anchors.j2", "no_file", path=path, side=side, near=near[:3]))

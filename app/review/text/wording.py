@@ -7,10 +7,15 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from app.engine.prompt import fence
 from app.review.text import safe_text
+from app.source.secrets.masking import mask_tokens
+
+# Code comes to these masked, but paths come as they are, since they identify files.
+_FOR_MODELS = {"anchors.j2", "context.j2", "judge.j2", "model.j2"}
 
 
 def phrase(file: str, name: str, /, **values: object) -> str:
-    return str(getattr(_macros(file), name)(**values)).strip()
+    text = str(getattr(_macros(file), name)(**values)).strip()
+    return mask_tokens(text) if file in _FOR_MODELS else text
 
 
 to_model = partial(phrase, "model.j2")

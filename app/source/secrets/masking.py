@@ -1,12 +1,12 @@
 """Finding credentials in text, and hiding them."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
 from app.source.secrets import scanner
-from app.source.secrets.named import is_generated, is_password, is_random_key, is_word, named_values
+from app.source.secrets.named import is_generated, is_password, named_values
 from app.store import redaction
 
 MASK = "[redacted:"
@@ -26,12 +26,7 @@ _SUSPECTED = {
     "authorization": re.compile(r"B(?:earer|asic) ([\w.~+/=-]{20,}+)", re.ASCII),
 }
 _TOKEN = re.compile(r"[\w+/=.~:%|@!#-]+")  # a rule that matches a whole block must not hide the code in it
-_CODE = re.compile(
-    r"""(?: ` | [$\\]\( | [@$\#{]\{ | <% ) (?: .*[`)}>] | .{0,12} )  # what a shell or a string runs in place
-      | (?<![\w.]) [\w.]++ \(["'] .* | ^[\w.]++ \(.*\);?$       # a call
-      | (?:[;|&]|&&|\|\|) (?: [a-z]{2,12}\d? | [\w.~-]*+/[\w./-]++ ) (?: [;|].* | (?=&) | $ )  # a further command""",
-    re.VERBOSE,
-)
+_LETTERS_AND_DIGITS = re.compile(r"[^\W_]+")
 _OFTEN_PUBLIC = re.compile("gcp api key|jwt|sdk key|project api key|browser|mapbox|client key|test")
 _MADE_UP = re.compile(r"example|sample|dummy|fake|placeholder|your|test|xxxxx|00000|12345|abcde", re.IGNORECASE)
 _KEY_EDGE = re.compile(r"-----(BEGIN|END) [A-Z0-9 ]{0,20}PRIVATE KEY(?: BLOCK)?-----")
@@ -50,7 +45,7 @@ class Secret:
     end: int
     kind: str
     certain: bool = False
-    may_run: bool = False
+    whole: bool = True  # False if only a name marks it as secret: it may then be code, so its signs are shown
 
 
 def mask(text: str) -> str:
@@ -58,13 +53,12 @@ def mask(text: str) -> str:
 
     Line numbers do not change.
     """
-    parts, position = [], 0
-    for secret in find(text):
-        tag = redaction.tag(text[secret.start : secret.end])
-        warning = " with signs that a shell or a program could run" if secret.may_run else ""
-        parts += [text[position : secret.start], f"{MASK} {secret.kind}{warning} {tag}]"]
-        position = secret.end
-    return "".join([*parts, text[position:]])
+    return _hide(text, find(text))
+
+
+def mask_tokens(text: str) -> str:
+    """Masks only what a service issued. For text that holds paths, and whose code is masked already."""
+    return _hide(text, _merged(_tokens(text)))
 
 
 def masked_values(data: Any) -> Any:
@@ -78,73 +72,55 @@ def masked_values(data: Any) -> Any:
 
 def find(text: str) -> list[Secret]:
     """In order, with no overlaps. None spans two lines."""
+    # Of two that start at the same place, the one that is listed first gives the kind.
+    return _merged([*_private_keys(text), *_tokens(text), *_guessed(text), *_own(text), *_key_lines(text)])
+
+
+def _hide(text: str, secrets: list[Secret]) -> str:
+    parts, position = [], 0
+    for secret in secrets:
+        value = text[secret.start : secret.end]
+        # One tag for the whole value: tags of short runs could be looked up in a table.
+        mark = f"{MASK} {secret.kind} {redaction.tag(value)}]"
+        hidden = (
+            mark if secret.whole else _LETTERS_AND_DIGITS.sub(redaction.MARK, value).replace(redaction.MARK, mark, 1)
+        )
+        parts += [text[position : secret.start], hidden]
+        position = secret.end
+    return "".join([*parts, text[position:]])
+
+
+def _merged(secrets: Iterable[Secret]) -> list[Secret]:
     found: list[Secret] = []
-    for secret in sorted(_candidates(text), key=lambda secret: secret.start):
+    for secret in sorted(secrets, key=lambda secret: secret.start):
         if not found or secret.start >= found[-1].end:
             found.append(secret)
         else:
             first = found[-1]
             surer = secret if secret.certain and not first.certain else first
-            end, may_run = max(first.end, secret.end), first.may_run or secret.may_run
-            found[-1] = replace(surer, start=first.start, end=end, may_run=may_run)
+            start, end = first.start, max(first.end, secret.end)
+            whole = any(each.whole and (each.start, each.end) == (start, end) for each in (first, secret))
+            found[-1] = replace(surer, start=start, end=end, whole=whole)
     return found
 
 
-def _candidates(text: str) -> Iterator[Secret]:
-    """All possible secrets. Of two that start at the same place, the one yielded first gives the kind."""
-    yield from _private_keys(text)
-    yield from _issued(text)
-    for secret in _guessed(text):
-        yield from _around_code(text, secret)
+def _tokens(text: str) -> list[Secret]:
+    return [*_issued(text), *_scanned(text)]
+
+
+def _own(text: str) -> Iterator[Secret]:
     for own in redaction.known():
         if own in text and is_generated(own):  # one such as "postgres" would garble the code, and be given away
             yield from (Secret(*match.span(), "secret") for match in re.finditer(re.escape(own), text))
-    yield from _key_lines(text)
-
-
-def _around_code(text: str, secret: Secret) -> Iterator[Secret]:
-    """The parts of a suspected secret that are not code. Masking code would hide it from reviewers."""
-    start, value = secret.start, text[secret.start : secret.end]
-    quote = text[start - 1 : start]
-    shown = found = list(_CODE.finditer(value))
-    if is_random_key(value):  # to show all that could be code would give keys away, so the mark tells of the rest
-        shown = [code for code in found if _can_run(code[0], quote) and _is_deliberate(code[0])]
-    may_call = quote not in ("'", '"') and re.search(r"\w\(.*\)", _CODE.sub("", value))
-    secret = replace(secret, may_run=shown != found or bool(may_call))
-    for code in shown:
-        if start < secret.start + code.start():
-            yield replace(secret, start=start, end=secret.start + code.start())
-        start = secret.start + code.end()
-    if start < secret.end:
-        yield replace(secret, start=start)
-
-
-def _can_run(code: str, quote: str) -> bool:
-    """A shell runs nothing between single quotes, and only a whole substitution between double ones."""
-    if re.match(r".\{.*\}|<%.*%>", code):  # a template is filled in whatever its quotes
-        return True
-    if quote == '"':
-        return code.startswith(("$(", "`")) and code.endswith((")", "`"))
-    return quote != "'"
-
-
-def _is_deliberate(code: str) -> bool:
-    """Whether this is real code, and not chance: it has a path, a pipe, or a word where a command would stand."""
-    if re.search(r"[./|;]|^(\$\(|`)[a-z]+[)`]$", code):
-        return True
-    name = re.match(r"[$#@{(\[`<%=&_]*([a-z]{4,})(?:[$(){}`_-]|$)", code)
-    return bool(name and is_word(name[1]))
 
 
 def _guessed(text: str) -> Iterator[Secret]:
-    narrow = text.encode("ascii", "replace")  # a byte for each character, so that offsets hold
-    yield from _scanned(text, narrow)
     for kind, pattern in _SUSPECTED.items():
         for match in pattern.finditer(text):
             if is_password(match[1]) if kind == "password" else is_generated(match[1]):
-                yield Secret(*match.span(1), kind)
-    for start, end in named_values(text, narrow.lower().decode()):
-        yield Secret(start, end, "secret")
+                yield Secret(*match.span(1), kind, whole=kind != "password")
+    for start, end in named_values(text):
+        yield Secret(start, end, "secret", whole=False)
 
 
 def _issued(text: str) -> Iterator[Secret]:
@@ -154,13 +130,13 @@ def _issued(text: str) -> Iterator[Secret]:
                 yield Secret(*match.span(), kind, certain=not _MADE_UP.search(match[0]))
 
 
-def _scanned(text: str, narrow: bytes) -> Iterator[Secret]:
-    for hit in scanner.scan(narrow):
+def _scanned(text: str) -> Iterator[Secret]:
+    for hit in scanner.scan(text.encode("ascii", "replace")):  # a byte for each character, so that offsets hold
         value = text[hit.start : hit.end]
         is_random = is_generated(value) or (hit.by_shape and len(set(value)) > 22)
         if is_random and _TOKEN.fullmatch(value) and _starts_word(text, hit.start):
             certain = hit.by_shape and not _OFTEN_PUBLIC.search(hit.kind) and not _MADE_UP.search(value)
-            yield Secret(hit.start, hit.end, hit.kind, certain)
+            yield Secret(hit.start, hit.end, hit.kind, certain, whole=hit.by_shape and "|" not in value)
 
 
 def _starts_word(text: str, start: int) -> bool:

@@ -35,6 +35,7 @@ _ABOUT_SECRET = re.compile(r"^(?!key)[a-z]{2,}$|(?i:name|id$|path|file|url|uri|t
 _NO_VALUE = re.compile(
     r"""[$\#]\{ | \{\{ | \{\w*\} | <.*> | %\(\w\w+\)s | \.\.\.  # a blank to be filled in
       | ^\$\(?[A-Za-z_]\w*\)?$ | \$\(.*[/|]                   # a shell's variable or command
+      | ^[\w.]+\(.*\)$                                        # a call
       | :// | ^data: | ^\.{0,2}/[a-z]+/                       # an address or a path
       | [\u0e00-\U0010ffff]                                   # a sentence in a script that has no spaces""",
     re.VERBOSE,
@@ -46,8 +47,9 @@ _PIECE = re.compile(r"\d+|[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _NOT_ENGLISH = re.compile("[^aeiouy]{5}|q[^ul]|j[^aeious]|[^aeioun][xz]|[vwzh][^aeiouynlrsht]|[fgkmp][bcdkvw]")
 
 
-def named_values(text: str, lowered: str) -> Iterator[tuple[int, int]]:
-    """Where each value starts and ends. `lowered` is the text in small letters, with the same offsets."""
+def named_values(text: str) -> Iterator[tuple[int, int]]:
+    """Where each value starts and ends."""
+    lowered = text.encode("ascii", "replace").lower().decode()  # unlike `text.lower()`, this keeps the offsets
     for pattern in _NAMED:
         for outer in pattern.finditer(lowered):
             # A value may hold a name of its own, as in `cache_key = "https://…?api_key=…"`.
@@ -56,7 +58,7 @@ def named_values(text: str, lowered: str) -> Iterator[tuple[int, int]]:
                     continue
                 start, end = match.span("quoted" if match["quoted"] else "bare")
                 signed = text[match.start("signed") : match.end("signed")]
-                if is_random_key(signed) or (match["joint"] == ": " and _is_secret(signed, match)):
+                if _is_random_key(signed) or (match["joint"] == ": " and _is_secret(signed, match)):
                     yield match.span("signed")
                 elif _is_secret(text[start:end], match):
                     yield start, end
@@ -74,17 +76,17 @@ def is_generated(value: str) -> bool:
     pieces = _PIECE.findall(value)
     if not (any(map(str.isdigit, pieces)) or len(re.findall("[a-z][A-Z]", value)) >= 3):
         return False
-    return sum(len(piece) for piece in pieces if is_word(piece)) < 0.55 * sum(map(len, pieces))
+    return sum(len(piece) for piece in pieces if _is_word(piece)) < 0.55 * sum(map(len, pieces))
 
 
-def is_random_key(value: str) -> bool:
-    """Drawn from signs as well as letters and digits, as Django's is. Some of them spell code by chance."""
+def _is_random_key(value: str) -> bool:
+    """Drawn from signs as well as letters and digits, as Django's is."""
     signs = set(re.findall(r"[^A-Za-z0-9]", value))
     if not 24 <= len(value) <= 200 or signs & set("\"'\\") or "://" in value or not value.isascii():
         return False
     fewest = 7 if signs & set("{}<>") else 4  # a template has several signs, too
     rare = signs & set("!@#%^&*")  # in code and templates
-    return len(signs) >= fewest and (len(rare) >= 3 or is_generated(value))
+    return len(signs) >= fewest and (len(rare) >= 3 or (is_generated(value) and not _CALL.fullmatch(value)))
 
 
 def is_password(value: str) -> bool:
@@ -93,7 +95,7 @@ def is_password(value: str) -> bool:
     return is_generated(value) or bool(is_chosen and not _MADE_UP.fullmatch(value))
 
 
-def is_word(piece: str) -> bool:
+def _is_word(piece: str) -> bool:
     vowels = len(re.findall("[aeiouy]", piece := piece.lower()))
     return len(piece) >= 3 and vowels >= len(piece) / 5 and not _NOT_ENGLISH.search(piece)
 
@@ -116,7 +118,7 @@ def _is_code(match: re.Match[str]) -> bool:
 
 
 def _is_secret(value: str, match: re.Match[str]) -> bool:
-    if is_random_key(value) and re.search(r"[!@#$%^&*]", value):  # which a path lacks
+    if _is_random_key(value) and re.search(r"[!@#$%^&*]", value):  # which a path lacks
         return True
     if _NO_VALUE.search(value):
         return False
