@@ -60,7 +60,7 @@ async def load_change(
         pair = candidate.pair
         if not (pair.edited or candidate.as_new or _changes_kind(pair)):
             files[pair.path] = file_change.with_hunks(candidate, text_diff.TextDiff())
-        elif any(size[oid] > size_limit(pair.path) for oid in pair.oids):
+        elif any(size.get(blob_of(entry), 0) > size_limit(pair.path) for entry in pair.entries):
             files[pair.path] = await _too_large(git_dir, candidate)
         else:
             wanted.append((candidate, blob_of(pair.old), blob_of(pair.new)))
@@ -138,16 +138,14 @@ def _by_path(pairs: list[Pair], exemptions: Exemptions) -> list[Candidate]:
 
 def _changes_kind(pair: Pair) -> bool:
     """Whether a rename can have the same content read in another way, as from a.pdf to a.sh."""
-    return any(
-        is_kind(pair.old_path or pair.path) != is_kind(pair.path) for is_kind in (is_media, is_source, is_notebook)
-    )
+    old_path = pair.old_path or pair.path
+    return any(is_kind(old_path) != is_kind(pair.path) for is_kind in (is_media, is_source, is_notebook))
 
 
 async def _too_large(git_dir: Path, candidate: Candidate) -> FileChange:
     name = "" if is_source(candidate.pair.path) else candidate.pair.path
-    old, new = [
-        await start_of(git_dir, oid, SNIFF_BYTES) if oid else b"" for oid in map(blob_of, candidate.pair.entries)
-    ]
+    oids = map(blob_of, candidate.pair.entries)
+    old, new = [await start_of(git_dir, oid, SNIFF_BYTES) if oid else b"" for oid in oids]
     if reason := why_not_text(name, new or old):
         return file_change.not_text(candidate, reason, was_text=bool(old) and not why_not_text(name, old))
     return file_change.too_large(candidate)

@@ -40,10 +40,6 @@ class Pair:
         return self.old, self.new
 
     @property
-    def oids(self) -> list[str]:
-        return [oid for oid in map(blob_of, self.entries) if oid]
-
-    @property
     def edited(self) -> bool:
         return not (self.old and self.new and self.old.oid == self.new.oid)
 

@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 
 from app.source import globs
 from app.source.git.objects import folders_above, is_plain, read_files
-from app.source.git.programs import SourceError, decode_path, encode_path, git
+from app.source.git.programs import decode_path, encode_path, git
 
 Exempt = Literal[
     "ignored", "generated", "vendored", "lock file", "data", "binary", "minified", "in Git LFS", "encrypted"
@@ -120,10 +120,6 @@ class Exemptions:
 
 
 async def load_exemptions(git_dir: Path, sha: str, paths: Collection[str], ignore: Sequence[str]) -> Exemptions:
-    try:
-        ignore = [globs.check(pattern) for pattern in ignore]
-    except ValueError as error:
-        raise SourceError(f"A pattern of files to ignore cannot be used: {error}.") from None
     folders = folders_above(paths)
     files = await read_files(git_dir, sha, [f"{folder}.gitattributes" for folder in folders])
     has_attributes = any(b"linguist-" in data for data in files.values())

@@ -58,7 +58,7 @@ def mask(text: str) -> str:
 
 def mask_tokens(text: str) -> str:
     """Masks only what a service issued. For text that holds paths, and whose code is masked already."""
-    return _hide(text, _merged(_tokens(text)))
+    return _hide(text, _merged([*_issued(text), *_scanned(text)]))
 
 
 def masked_values(data: Any) -> Any:
@@ -73,7 +73,8 @@ def masked_values(data: Any) -> Any:
 def find(text: str) -> list[Secret]:
     """In order, with no overlaps. None spans two lines."""
     # Of two that start at the same place, the one that is listed first gives the kind.
-    return _merged([*_private_keys(text), *_tokens(text), *_guessed(text), *_own(text), *_key_lines(text)])
+    searches = _private_keys, _issued, _scanned, _guessed, _own, _key_lines
+    return _merged(secret for search in searches for secret in search(text))
 
 
 def _hide(text: str, secrets: list[Secret]) -> str:
@@ -82,10 +83,8 @@ def _hide(text: str, secrets: list[Secret]) -> str:
         value = text[secret.start : secret.end]
         # One tag for the whole value: tags of short runs could be looked up in a table.
         mark = f"{MASK} {secret.kind} {redaction.tag(value)}]"
-        hidden = (
-            mark if secret.whole else _LETTERS_AND_DIGITS.sub(redaction.MARK, value).replace(redaction.MARK, mark, 1)
-        )
-        parts += [text[position : secret.start], hidden]
+        with_signs = _LETTERS_AND_DIGITS.sub(redaction.MARK, value).replace(redaction.MARK, mark, 1)
+        parts += [text[position : secret.start], mark if secret.whole else with_signs]
         position = secret.end
     return "".join([*parts, text[position:]])
 
@@ -102,10 +101,6 @@ def _merged(secrets: Iterable[Secret]) -> list[Secret]:
             whole = any(each.whole and (each.start, each.end) == (start, end) for each in (first, secret))
             found[-1] = replace(surer, start=start, end=end, whole=whole)
     return found
-
-
-def _tokens(text: str) -> list[Secret]:
-    return [*_issued(text), *_scanned(text)]
 
 
 def _own(text: str) -> Iterator[Secret]:
