@@ -31,6 +31,8 @@ from app.engine.tools import schema_of
 from app.engine.wording import storable
 
 SMALLEST_WINDOW = 512  # tokens; a count below it is a miscount, as from a gateway that leaves out cached ones
+LEEWAY = 100  # tokens; any message with a diff has more
+PIECE = re.compile(r"[^\W\d_]+(?:'\w+)?|\d+|[^\w\s](?=\s)")  # each takes a token or more
 MISTRAL = re.compile("stral|mixtral|pixtral", re.IGNORECASE)  # also Codestral, Devstral and Magistral
 RESPONSE = TypeAdapter(messages.ModelResponse)
 FINISHES: dict[str | None, Finish] = {
@@ -136,7 +138,10 @@ class Wire:
             for call in stored.tool_calls
         )
         finish, sent = _finish(response), _text_of(prompt, history)
-        if not self.endpoint.hosted and _was_truncated(sent, response.usage.input_tokens):
+        counted = response.usage.input_tokens
+        if self.endpoint.provider == "ollama" and 0 < counted < self._fewest_tokens(sent, history) - LEEWAY:
+            finish = "overflow"
+        if not self.endpoint.hosted and _was_truncated(sent, counted):
             finish = "overflow"
         usable = finish in ("complete", "cut_off")
         return Entry(
@@ -149,6 +154,16 @@ class Wire:
             finish=finish,
             native=native if usable and (text or calls) else None,  # providers refuse a message of reasoning alone
         )
+
+    def _fewest_tokens(self, sent: str, history: Sequence[Entry]) -> int:
+        """The least that Ollama can count for the whole request: its last count, plus the tool results since.
+
+        It drops the oldest messages that do not fit, beginning with the diff. Only its count shows that.
+        """
+        last = history[-2] if history[-1].results and not history[-1].text else None
+        if last and last.usage and last.model == self.endpoint.model:
+            return last.usage.input_tokens + sum(len(PIECE.findall(result.text)) for result in history[-1].results)
+        return len(PIECE.findall(sent))  # after a user's message, chat templates leave out earlier reasoning
 
 
 async def warm_up(provider: str, name: str) -> None:
@@ -238,7 +253,7 @@ def _text_of(prompt: Prompt, history: Sequence[Entry]) -> str:
 
 
 def _was_truncated(sent: str, counted: int) -> bool:
-    """Ollama cuts a long prompt and answers 200. The sign is fewer tokens than any tokenizer would have made."""
+    """Whether a server cut the prompt and answered 200. The sign is far fewer tokens than any tokenizer would make."""
     if not SMALLEST_WINDOW <= counted < (len(sent) - sent.count(" ")) / 6:
         return False
     return any(islice(re.finditer(r"\w+|[^\w\s]+", sent), counted * 5 // 4, None))

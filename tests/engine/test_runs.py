@@ -325,6 +325,33 @@ async def test_a_silently_cut_prompt_is_an_overflow_but_a_dense_one_is_not(desk)
         assert log.status == "submitted" and log.input_tokens > 5000
 
 
+@pytest.mark.parametrize(
+    ("wire", "second_count", "stop_reason"),
+    [
+        ("ollama", 12_100, "submitted"),
+        ("ollama", 7_100, "overflow"),  # without the diff, yet more than the first count
+        ("ollama", 300, "overflow"),  # only the system prompt is left
+        ("ollama", 0, "submitted"),  # not counted
+        ("openai-chat", 7_100, "submitted"),  # a gateway may leave out cached tokens
+        ("anthropic", 7_100, "submitted"),
+    ],
+)
+async def test_a_reading_does_not_count_once_ollama_has_dropped_the_diff(desk, second_count, stop_reason):
+    async def long_file(arguments, call):
+        return "total = price * count\n" * 1000
+
+    replies = Reply([read()], input_tokens=6000), Reply([submit()], input_tokens=second_count)
+    log = await desk.run(*replies, shared="+ratio = total / count\n" * 800, tools=reader(long_file))
+    assert (log.calls, log.stop_reason) == (2, stop_reason)
+
+
+@pytest.mark.parametrize("wire", ["ollama"])
+async def test_ollama_may_count_less_once_a_users_message_has_ended_the_reasoning(desk):
+    chat = Reply(text="All is well.", input_tokens=5000)
+    log = await desk.run(Reply([read()], input_tokens=1000), chat, Reply([submit()], input_tokens=1100))
+    assert log.stop_reason == "submitted"
+
+
 async def test_no_model_and_a_crashing_tool_fail_the_run_but_a_lost_database_does_not(desk):
     async def crash(arguments, call):
         raise KeyError("secret") if arguments.path == "a.py" else ConnectionResetError
