@@ -344,3 +344,11 @@ async def test_a_finding_that_a_lesson_held_back_returns_once_the_lesson_is_gone
     story.model.answer = panel
     await story.after(first.comment("maintainer", f"/quorum {command}"))
     assert check(second) == BLOCKED
+
+
+@pytest.mark.parametrize("rules", ["path_instructions", "guidelines"])
+async def test_a_file_with_rules_of_its_own_can_be_taken_out_of_the_change(story, rules):
+    story.repo.advance(SILENCING[rules])
+    pull = await story.reviewed(CLEAN | {"lib/b.py": "b = 1\n"})
+    await story.after(pull.push({"lib/b.py": None}))
+    assert (pull.conclusion, story.seats) == ("success", ["engineer"])

@@ -14,13 +14,17 @@ from app.review.text.wording import to_space
 
 
 def valid_readers(hunks: Sequence[StoredHunk], rules: Rules) -> dict[str, set[str]]:
-    """By hunk key. A reading counts if its prompt had all the rules for that file, and none that these rules lack."""
+    """By hunk key. A reading counts if its prompt had all the rules for that file, and none that these rules lack.
+
+    A hunk that was taken back needs no rules for its file, which may have left the change.
+    """
     allowed = set(rules.digests.values())
     needed = {path: rules.digests_for(path) for path in {hunk.path for hunk in hunks if hunk.readings}}
-    return {
-        hunk.key: {reader for reader, told in hunk.readings.items() if needed[hunk.path] <= set(told) <= allowed}
-        for hunk in hunks
-    }
+
+    def is_valid(hunk: StoredHunk, told: list[str]) -> bool:
+        return (rules.general_digests if hunk.lost else needed[hunk.path]) <= set(told) <= allowed
+
+    return {hunk.key: {reader for reader, told in hunk.readings.items() if is_valid(hunk, told)} for hunk in hunks}
 
 
 @dataclass(frozen=True)

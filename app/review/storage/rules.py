@@ -56,11 +56,16 @@ class Rules(BaseModel):
         files = {f"file {path}": digest for path, digest in self.guideline_digests.items()}
         return {name: text_digest(name, text) for name, text in texts.items()} | files
 
+    @cached_property
+    def general_digests(self) -> set[str]:
+        """Of the texts that apply to every file."""
+        return {self.digests["instructions"], self.digests["language"]}
+
     def digests_for(self, path: str) -> set[str]:
         """Of the texts that apply to one changed file."""
         by_path = (f"path {glob}" for glob in self.settings.path_instructions if globs.matches(path, [glob]))
         files = (f"file {name}" for name in self.guideline_digests if self._applies_to(name, path))
-        return {self.digests[name] for name in ("instructions", "language", *by_path, *files)}
+        return self.general_digests | {self.digests[name] for name in (*by_path, *files)}
 
     def prompt_digests(self, agent: str, paths: Sequence[str]) -> list[str]:
         """Of all that an agent may be told on a change to these files."""
