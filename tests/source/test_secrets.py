@@ -194,6 +194,8 @@ def test_a_private_key_is_hidden_however_it_is_written(key):
         "password=make_password(user_name+salt*2)",
         'label = "password:"if(run(1))else""',
         "Settings(DB_PASSWORD=read(keys[0]),",
+        '{xsrfHeaderName:"X-XSRF-TOKEN",maxContentLength:-1,maxBodyLength:-1}',
+        "Credential=user/19700101/us-east-2/es/aws4_request, SignedHeaders=host",
         "secretName: shop-tls-2031",
         'tokenizer = "o200k_base_v2_2031x9"',
         "PublicKeyToken=b77a5c561934e089",

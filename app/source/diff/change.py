@@ -50,15 +50,13 @@ async def load_change(
     paths = [path for pair in pairs for path in (pair.path, pair.old_path) if path]
     exemptions = await load_exemptions(git_dir, tip, paths, ignore)
     candidates = await _candidates(git_dir, tip, pairs, exemptions)
-    files = {
-        candidate.pair.path: file_change.exempted(candidate, candidate.exempt)
-        for candidate in candidates
-        if candidate.exempt
-    }
+    files: dict[str, FileChange] = {}
     wanted = []
-    for candidate in (candidate for candidate in candidates if not candidate.exempt):
+    for candidate in candidates:
         pair = candidate.pair
-        if not (pair.edited or candidate.as_new or _changes_kind(pair)):
+        if candidate.exempt:
+            files[pair.path] = file_change.exempted(candidate, candidate.exempt)
+        elif not (pair.edited or candidate.as_new or _changes_kind(pair)):
             files[pair.path] = file_change.with_hunks(candidate, text_diff.TextDiff())
         elif any(size.get(blob_of(entry), 0) > size_limit(pair.path) for entry in pair.entries):
             files[pair.path] = await _too_large(git_dir, candidate)

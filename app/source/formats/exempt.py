@@ -136,9 +136,8 @@ async def _attributes(git_dir: Path, files: dict[str, bytes], paths: Collection[
         request = b"".join(encode_path(path) + b"\0" for path in paths if is_plain(path))
         env = {"GIT_WORK_TREE": folder, "GIT_INDEX_FILE": f"{folder}/.git"}
         command: tuple[str | bytes, ...] = ("check-attr", "-z", "--stdin", *_ATTRIBUTES)
-        fields = (await git(git_dir.absolute(), *command, stdin=request, env=env, config={"attr.tree": ""})).split(
-            b"\0"
-        )
+        answer = await git(git_dir.absolute(), *command, stdin=request, env=env, config={"attr.tree": ""})
+    fields = answer.split(b"\0")
     found: dict[str, dict[Exempt, bool]] = {}
     for name, attribute, value in zip(fields[::3], fields[1::3], fields[2::3], strict=False):
         if value != b"unspecified":

@@ -44,7 +44,7 @@ _MADE_UP = re.compile(r"[a-z_-]*(pass|secret|test|example|dummy|fake|change|your
 _IDENTIFIER = re.compile(r"[$@*]?[A-Za-z_]\w*([._-]|::)[\w.:-]*|\$\w+|\w*(?i:base64|sha\d|utf\d|int\d|md5|oauth2)\w*")
 _CALL = re.compile(r"[\w.$]+([(\[].*[)\]])?[,)]*")
 _PIECE = re.compile(r"\d+|[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
-_PRONOUNCEABLE = re.compile("(?=...)[^aeiouy]{0,2}+(?:[aeiouy]{1,2}+[^aeiouy]{0,3}+)++", re.IGNORECASE)
+_NOT_ENGLISH = re.compile("[^aeiouy]{5}|q[^ul]|j[^aeious]|[^aeioun][xz]|[vwzh][^aeiouynlrsht]|[fgkmp][bcdkvw]")
 
 
 def named_values(text: str) -> Iterator[tuple[int, int]]:
@@ -76,7 +76,7 @@ def is_generated(value: str) -> bool:
     pieces = _PIECE.findall(value)
     if not (any(map(str.isdigit, pieces)) or len(re.findall("[a-z][A-Z]", value)) >= 3):
         return False
-    return sum(len(piece) for piece in pieces if _PRONOUNCEABLE.fullmatch(piece)) < 0.6 * sum(map(len, pieces))
+    return sum(len(piece) for piece in pieces if _is_word(piece)) < 0.55 * sum(map(len, pieces))
 
 
 def _is_random_key(value: str) -> bool:
@@ -93,6 +93,11 @@ def is_password(value: str) -> bool:
     """People choose words, and add a digit or a sign to them."""
     is_chosen = re.search("[A-Za-z]", value) and re.search(r"\d|\w[!@#*^]", value)
     return is_generated(value) or bool(is_chosen and not _MADE_UP.fullmatch(value))
+
+
+def _is_word(piece: str) -> bool:
+    vowels = len(re.findall("[aeiouy]", piece := piece.lower()))
+    return len(piece) >= 3 and vowels >= len(piece) / 5 and not _NOT_ENGLISH.search(piece)
 
 
 def _names_secret(text: str, match: re.Match[str]) -> bool:
