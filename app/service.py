@@ -8,6 +8,7 @@ import logging
 import platform
 import sys
 from collections.abc import AsyncIterator, Awaitable, Callable
+from functools import partial
 
 from app import logs, telemetry
 from app.engine.engine import Engine
@@ -16,8 +17,7 @@ from app.front import Front, listening
 from app.github import jobs as github_jobs
 from app.github.api.client import Credentials, GitHub, GitHubError
 from app.github.host import GitHubHost
-from app.github.mirror import installations
-from app.github.mirror.discussion import Discussions
+from app.github.mirror import discussion, installations
 from app.github.services import Services, Undiscussed
 from app.mcp.hosting import HostWithUploads
 from app.review import jobs as review_jobs
@@ -104,7 +104,8 @@ async def wired(store: Store) -> AsyncIterator[Services]:
     engine = Engine(store.db, lambda: model_access(store.settings))
     host = GitHubHost(store, github, cache)
     undiscussed = Undiscussed(maxlen=1000)
-    reviews = ReviewServices(store, engine, cache, HostWithUploads(host), Discussions(store, github, undiscussed).read)
+    read_discussion = partial(discussion.read, store, github, undiscussed)
+    reviews = ReviewServices(store, engine, cache, HostWithUploads(host), read_discussion)
     async with contextlib.aclosing(github), contextlib.aclosing(engine):
         yield Services(store, github, host, reviews, undiscussed)
 

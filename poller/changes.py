@@ -1,4 +1,4 @@
-"""Decides what, in a listing from GitHub, is news."""
+"""Decides which pull requests and comments in a listing from GitHub are new or changed."""
 
 from datetime import UTC, datetime, timedelta
 from typing import Any, Self
@@ -28,7 +28,7 @@ class Pull(BaseModel):
     created_at: datetime
     updated_at: datetime
     state: State | None  # None: closed
-    base_sha: str | None = None  # not part of the state, since it must not wake a pull request of the baseline
+    base_sha: str | None = None  # not part of the state, since it must not start a review of one that predates Quorum
 
     @classmethod
     def of(cls, found: dict[str, Any]) -> Self:
@@ -41,16 +41,17 @@ class Pull(BaseModel):
         return cls(**found | {"state": state if found["state"] == "open" else None, "base_sha": found["base"]["sha"]})
 
 
-class Said(Comment):
+class ListedComment(Comment):
     updated_at: datetime
     number: int
+    inline: bool = False
     pull_request_review_id: int | None = None
     submitted_at: datetime = EPOCH  # of that review, if it has been looked up
 
     @classmethod
     def of(cls, found: dict[str, Any]) -> Self:
         home = found.get("pull_request_url") or found.get("issue_url") or "0"
-        return cls(**found | {"number": home.rpartition("/")[2]})
+        return cls(**found | {"number": home.rpartition("/")[2], "inline": "pull_request_url" in found})
 
     @property
     def sent_at(self) -> datetime:
@@ -64,18 +65,18 @@ class Said(Comment):
 
 
 class Cursor(BaseModel):
-    """A comment is old if it was sent before `since`, or has been `heard`."""
+    """A comment is old if it was sent before `since`, or its id is in `heard`."""
 
     since: datetime
     heard: set[int] = set()
 
-    def new(self, listed: list[Said]) -> list[Said]:
-        return [said for said in listed if said.sent_at >= self.since and said.id not in self.heard]
+    def new(self, listed: list[ListedComment]) -> list[ListedComment]:
+        return [comment for comment in listed if comment.sent_at >= self.since and comment.id not in self.heard]
 
-    def after(self, listed: list[Said]) -> "Cursor":
-        since = max([self.since, *(said.sent_at - OVERLAP for said in listed)])
-        passed = {said.id for said in listed if said.sent_at < since}
-        return Cursor(since=since, heard=(self.heard | {said.id for said in listed}) - passed)
+    def after(self, listed: list[ListedComment]) -> "Cursor":
+        since = max([self.since, *(comment.sent_at - OVERLAP for comment in listed)])
+        passed = {comment.id for comment in listed if comment.sent_at < since}
+        return Cursor(since=since, heard=(self.heard | {comment.id for comment in listed}) - passed)
 
 
 class Seen(BaseModel):

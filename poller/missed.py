@@ -10,7 +10,7 @@ async def read_to(tx: Tx, app_id: int) -> datetime | None:
     return found
 
 
-async def note(tx: Tx, app_id: int, read_to: datetime, failed: dict[str, int], *, wanted: bool) -> None:
+async def record(tx: Tx, app_id: int, read_to: datetime, failed: dict[str, int], *, wanted: bool) -> None:
     await tx.execute(
         """WITH scan AS (INSERT INTO delivery_scans VALUES ($1, $2) ON CONFLICT (app_id) DO UPDATE SET read_to = $2)
            INSERT INTO missed_deliveries (guid, attempt_id, due_at)
@@ -24,7 +24,7 @@ async def note(tx: Tx, app_id: int, read_to: datetime, failed: dict[str, int], *
 
 
 async def take_due(tx: Tx, most: int, kept: timedelta) -> list[int]:
-    """The oldest that have still not arrived. Each is due again in a minute, and then after twice as long each time."""
+    """Returns the oldest that are still missing. Each is due again in a minute, which doubles each time."""
     await tx.execute(
         """UPDATE missed_deliveries SET due_at = NULL WHERE due_at IS NOT NULL
            AND (created_at < now() - $1::interval

@@ -1,4 +1,4 @@
-"""One look at one repository. While nothing happens in it, that is one conditional request."""
+"""Polls one repository. If nothing has happened in it, that takes one conditional request."""
 
 import itertools
 from collections import Counter
@@ -13,7 +13,7 @@ from app.github.services import Services
 from app.store.database import Tx
 from app.store.queue.jobs import enqueue
 from poller import watches
-from poller.changes import EPOCH, OVERLAP, Cursor, Pull, Said, Seen, due
+from poller.changes import EPOCH, OVERLAP, Cursor, ListedComment, Pull, Seen, due
 from poller.watches import Watch
 
 PAGE = 30  # a listed pull request is about 20 kB
@@ -41,26 +41,26 @@ class Poll:
         still_open = {number: pull for number, pull in (known.open | pulls).items() if pull.state}
         seen = Seen(updated_at=latest, open=still_open, comments=known.comments)
         stirred_at = latest if before is None else now if seen != before else watch.stirred_at
-        said: dict[str, list[Said]] = {}
+        comments: list[ListedComment] = []
         # A comment moves its pull request's time, so comments are mostly listed only after that has moved.
         if stirred_at > now - OLDEST_COMMAND and (watch.polled_at < stirred_at + SETTLING or (thorough and seen.open)):
             for kind, cursor in known.comments.items():
                 listed = await self._comments(kind, cursor, now)
                 seen.comments[kind] = cursor.after(listed)
-                said[kind] = [comment for comment in cursor.new(listed) if before or comment.sent_at >= watch.since]
+                comments += [each for each in cursor.new(listed) if before or each.sent_at >= watch.since]
         update = {"pulse": pulse, "open_pulls": len(seen.open), "polled_at": now, "stirred_at": stirred_at}
         async with self.services.db.workspace(watch.where.installation_id) as tx:
             if not await watches.replace(tx, watch, watch.model_copy(update=update), None if seen == before else seen):
                 return
-            await self._wake(tx, pulls, before)
+            await self._enqueue_syncs(tx, pulls, before)
             if pulse != watch.pulse:  # a push may have changed the rules of a base branch
                 for branch in {pull.state.base_ref for pull in still_open.values() if pull.state}:
                     await enqueue(tx, BranchPushed(where=watch.where, branch=branch))
-            await self._hear(tx, said, {*known.open, *pulls}, now)
+            await self._enqueue_commands(tx, comments, {*known.open, *pulls}, now)
         self.etags |= self._fresh_etags
 
     async def _pulls(self, before: Seen | None) -> tuple[dict[int, Pull], datetime]:
-        """Those updated since the last poll or, for a baseline, those that are open. Also the latest time of any."""
+        """Returns those updated since the last poll, or at the first poll all open ones, and the latest update time."""
         pulls, latest = dict[int, Pull](), before.updated_at if before else EPOCH
         reach = (before.updated_at if before else self.watch.since) - OVERLAP
         async for page in self._pages("/pulls", PAGE, state="all"):
@@ -75,46 +75,37 @@ class Poll:
                 break
         return pulls, latest
 
-    async def _comments(self, kind: str, cursor: Cursor, now: datetime) -> list[Said]:
+    async def _comments(self, kind: str, cursor: Cursor, now: datetime) -> list[ListedComment]:
         oldest = (now - OLDEST_COMMAND).replace(hour=0, minute=0, second=0)  # steady, so that the URL is too
         since = f"{max(cursor.since, oldest):%Y-%m-%dT%H:%M:%SZ}"
         pages = self._pages(f"/{kind}/comments", 100, since=since)
-        listed = list({found["id"]: Said.of(found) async for page in pages for found in page}.values())
-        await self._date_reviews(listed)
+        listed = list({found["id"]: ListedComment.of(found) async for page in pages for found in page}.values())
+        await self._set_review_times(listed)
         return listed
 
-    async def _date_reviews(self, listed: list[Said]) -> None:
-        """Submitting a review updates its comments as an edit does. Only the review's own time tells the two apart."""
+    async def _set_review_times(self, listed: list[ListedComment]) -> None:
+        """Looks up when reviews were submitted, since submitting one updates its comments just as an edit does."""
         where = self.watch.where
-        api = self.services.github.installation(where.installation_id)
-        doubtful = [
-            said
-            for said in listed
-            if said.pull_request_review_id and said.edited and comment_job(where, said.number, said, inline=True)
-        ]
+        edited = (each for each in listed if each.pull_request_review_id and each.edited)
+        doubtful = [each for each in edited if comment_job(where, each.number, each, inline=True)]
         submitted: dict[int | None, datetime] = {}
-        for number in {said.number for said in doubtful}:
+        for number in {each.number for each in doubtful}:
             self.cost += 1
-            async for review in api.pages(f"{where.path}/pulls/{number}/reviews"):
+            async for review in where.api(self.services.github).pages(f"/pulls/{number}/reviews"):
                 if at := review.get("submitted_at"):
                     submitted[review["id"]] = datetime.fromisoformat(at)
-        for said in doubtful:
-            said.submitted_at = submitted.get(said.pull_request_review_id, EPOCH)
+        for comment in doubtful:
+            comment.submitted_at = submitted.get(comment.pull_request_review_id, EPOCH)
 
     async def _pages(self, path: str, size: int, conditional: bool = True, **query: str) -> AsyncIterator[list[Any]]:
-        """The latest updated come first, so if the first page is unchanged there is nothing to give."""
-        api = self.services.github.installation(self.watch.where.installation_id)
+        """Yields a listing's pages, the last updated first. It yields none if the first page is unchanged."""
+        api = self.watch.where.api(self.services.github)
         query |= {"sort": "updated", "direction": "desc"}
         for number in itertools.count(1):
             first = conditional and number == 1
             self.cost += 1
-            page, etag = await api.get_if_changed(
-                self.watch.where.path + path,
-                self.etags.get(path) if first else None,
-                per_page=size,
-                page=number,
-                **query,
-            )
+            known = self.etags.get(path) if first else None
+            page, etag = await api.get_if_changed(path, known, per_page=size, page=number, **query)
             if page is None:
                 self.cost += UNCHANGED_COST - 1
                 return
@@ -124,7 +115,7 @@ class Poll:
             if len(page) < size:
                 return
 
-    async def _wake(self, tx: Tx, pulls: dict[int, Pull], before: Seen | None) -> None:
+    async def _enqueue_syncs(self, tx: Tx, pulls: dict[int, Pull], before: Seen | None) -> None:
         baseline = {number: pull for number, pull in pulls.items() if pull.created_at < self.watch.since}
         stored = before.open if before else baseline
         spaces = await watches.spaces_of(tx, self.watch, list(pulls)) if pulls else {}
@@ -132,13 +123,12 @@ class Poll:
             if due(pull, stored[number].state if number in stored else None, spaces.get(number)):
                 await enqueue(tx, Sync(where=self.watch.where, number=number, updated_at=pull.updated_at))
 
-    async def _hear(self, tx: Tx, said: dict[str, list[Said]], numbers: set[int], now: datetime) -> None:
-        """Commands on one pull request start a second apart, to keep their order."""
+    async def _enqueue_commands(self, tx: Tx, comments: list[ListedComment], numbers: set[int], now: datetime) -> None:
+        """Enqueues the commands on each pull request a second apart, to keep their order."""
         earlier = Counter[int]()
-        every = [(comment, kind) for kind, comments in said.items() for comment in comments]
-        for comment, kind in sorted(every, key=lambda each: (each[0].sent_at, each[0].id)):
+        for comment in sorted(comments, key=lambda each: (each.sent_at, each.id)):
             if comment.edited or comment.number not in numbers or comment.sent_at < now - OLDEST_COMMAND:
                 continue
-            if job := comment_job(self.watch.where, comment.number, comment, inline=kind == "pulls"):
+            if job := comment_job(self.watch.where, comment.number, comment, inline=comment.inline):
                 await enqueue(tx, job, delay=earlier[comment.number])
                 earlier[comment.number] += 1

@@ -2,10 +2,9 @@
 
 import logging
 from datetime import datetime, timedelta
-from typing import Any
 
-from app.github.api.client import GitHubError
-from app.github.incoming.events import READERS
+from app.github.api.client import GitHubError, ignoring
+from app.github.incoming.events import matters
 from app.github.services import Services
 from poller import missed
 from poller.changes import EPOCH, OVERLAP
@@ -25,8 +24,8 @@ async def ask_again(services: Services) -> None:
         read_to = await missed.read_to(tx, app_id)
     failed, latest = await _failed_since(services, read_to)
     async with services.db.system() as tx:
-        # What failed before this database was first used is history.
-        await missed.note(tx, app_id, latest, failed, wanted=read_to is not None)
+        # What failed before this database was first used is not asked for.
+        await missed.record(tx, app_id, latest, failed, wanted=read_to is not None)
         due = await missed.take_due(tx, MOST_ASKED, KEPT)
     for attempt_id in due:
         try:
@@ -38,9 +37,9 @@ async def ask_again(services: Services) -> None:
 
 
 async def _failed_since(services: Services, read_to: datetime | None) -> tuple[dict[str, int], datetime]:
-    """The id of a failed attempt for each GUID, and the time of the latest attempt. The list has that one first."""
+    """Returns the id of a failed attempt for each GUID, and the time of the latest attempt, which is listed first."""
     failed, latest, count = dict[str, int](), read_to or EPOCH, 0
-    try:
+    with ignoring(404):  # the App has no webhook
         # The list's own filter may leave out the attempts that nobody answered.
         async for attempt in services.github.app.pages("/app/hook/deliveries"):
             at = datetime.fromisoformat(attempt["delivered_at"])
@@ -48,15 +47,6 @@ async def _failed_since(services: Services, read_to: datetime | None) -> tuple[d
             count += 1
             if at < (read_to or latest) - OVERLAP or count > MOST_READ:
                 break
-            if not 200 <= attempt["status_code"] < 300 and _of_use(attempt):
+            if not 200 <= attempt["status_code"] < 300 and matters(attempt["event"], attempt["action"]):
                 failed[attempt["guid"]] = attempt["id"]
-    except GitHubError as error:
-        if error.status != 404:  # the App has no webhook
-            raise
     return failed, latest
-
-
-def _of_use(attempt: dict[str, Any]) -> bool:
-    if attempt["event"] == "push":  # the list does not say whether it was forced
-        return True
-    return attempt["event"] in READERS and attempt["action"] in READERS[attempt["event"]][0]

@@ -1,4 +1,4 @@
-"""All that recurs."""
+"""Lists the recurring work."""
 
 from functools import partial
 
@@ -12,7 +12,6 @@ from poller.sweeps import Poller
 
 
 def scheduler(services: Services, worker: Worker) -> Scheduler:
-    """One line for each, such as `Schedule("tidy", 3600, lambda tick: tidy(services, tick.at))`."""
     worker.handle(templates.ScheduleFired, partial(templates.fire, services.db))
     schedules: list[Schedule] = [
         Poller(services, worker).schedule,

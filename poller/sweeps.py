@@ -5,7 +5,7 @@ import logging
 from collections import defaultdict, deque
 from datetime import UTC, datetime, timedelta
 
-from app.github.api.client import GitHubError
+from app.github.api.client import GitHubError, only_logged
 from app.github.mirror import installations
 from app.github.mirror.installations import RepositoryPage
 from app.github.services import Services
@@ -62,25 +62,18 @@ class Poller:
         await self._start_sweeps(thorough=False)
 
     async def survey(self, _: Survey) -> None:
-        try:
+        with only_logged("Installations were not listed"):
             await installations.learn_all(self._services)
-        except GitHubError as error:
-            log.warning("Installations were not listed: %s", error)
         await self._start_sweeps(thorough=True)
-        try:
+        with only_logged("Failed webhook deliveries were not fetched"):
             await redelivery.ask_again(self._services)
-        except GitHubError as error:
-            log.warning("Failed webhook deliveries were not fetched: %s", error)
 
     async def _start_sweeps(self, *, thorough: bool) -> None:
-        try:
-            active = await installations.active(self._services)
-        except GitHubError as error:
-            log.warning("Nothing was polled: %s", error)
-            return
-        for workspace in active:
-            async with self._services.db.system() as tx:
-                await enqueue_alone(tx, Sweep(workspace_id=workspace.id, thorough=thorough), f"sweep {workspace.id}")
+        with only_logged("Nothing was polled"):
+            for workspace in await installations.active(self._services):
+                sweep = Sweep(workspace_id=workspace.id, thorough=thorough)
+                async with self._services.db.system() as tx:
+                    await enqueue_alone(tx, sweep, f"sweep {workspace.id}")
 
     async def sweep(self, job: Sweep) -> None:
         db, api = self._services.db, self._services.github.installation(job.workspace_id)
@@ -116,18 +109,17 @@ class Poller:
             await watches.spend(tx, spent)
 
     async def _pulses(self, job: Sweep) -> dict[int, str]:
+        """Lists the installation's repositories, watches the new ones, and returns the pulse of each."""
         pages = self._pages[job.workspace_id]
-        try:
+        with only_logged(f"The repositories of installation {job.workspace_id} were not listed"):
             listed = await installations.learn_repositories(self._services, job.workspace_id, pages)
-        except GitHubError as error:
-            log.warning("The repositories of installation %d were not listed: %s", job.workspace_id, error)
-            return {}
-        async with self._services.db.workspace(job.workspace_id) as tx:
-            await watches.follow_repositories(tx)
-        return {repository_id: found.pulse for repository_id, found in listed.items()}
+            async with self._services.db.workspace(job.workspace_id) as tx:
+                await watches.follow_repositories(tx)
+            return {repository_id: found.pulse for repository_id, found in listed.items()}
+        return {}
 
     async def _attempt(self, poll: Poll, pulse: str, thorough: bool) -> bool:
-        """False at a rate limit. After any other failure the repository waits for its next turn."""
+        """Runs a poll, and returns False at a rate limit. After another failure the repository waits its next turn."""
         watch = poll.watch
         try:
             await poll.run(pulse, thorough=thorough)
@@ -136,7 +128,7 @@ class Poller:
             log.warning("%s was not polled: %s", watch.where.slug, error)
             if error.retry_after is not None:
                 return False
-            if error.transient:  # what made it urgent still does
+            if error.transient:  # so that it stays at the front of the next sweep
                 pulse = watch.pulse
         except (ValueError, LookupError, TypeError):
             log.exception("%s was not polled: GitHub's answer was not understood", watch.where.slug)

@@ -18,14 +18,14 @@ JUST_INSTALLED = timedelta(days=1)
 class Watch(BaseModel):
     where: Where
     since: datetime  # a pull request or comment from then on is new, even to the first poll
-    pulse: str
+    pulse: str  # its last push and number of open issues, which change when there is something to poll
     open_pulls: int
     polled_at: datetime
     stirred_at: datetime  # when a poll last found a difference
 
 
 async def allowance(tx: Tx) -> float:
-    """Adds what has accrued since the last sweep."""
+    """Returns the calls that quiet repositories may use, after adding what has accrued since the last sweep."""
     saved = await tx.fetchval(
         """INSERT INTO sweeps (allowance, swept_at) VALUES ($1, now()) ON CONFLICT (workspace_id) DO UPDATE
            SET allowance = least($1, sweeps.allowance + $2::float * extract(epoch FROM now() - sweeps.swept_at) / 3600),
@@ -42,9 +42,10 @@ async def spend(tx: Tx, calls: float) -> None:
 
 
 async def follow_repositories(tx: Tx) -> None:
-    """A new repository came after the listing before this one or, if this is the first, with the installation.
+    """Watches new repositories, and drops the watches of removed ones.
 
-    If a webhook has lately brought one of its pull requests, Quorum has been at work there since then at least.
+    A new watch counts from the previous listing, or else from the installation. If a webhook has recently brought one
+    of the repository's pull requests before that, it counts from then.
     """
     await tx.execute(
         """WITH gone AS (DELETE FROM watches USING repositories WHERE id = repository_id AND removed_at IS NOT NULL),
@@ -65,11 +66,10 @@ async def follow_repositories(tx: Tx) -> None:
 
 async def every(tx: Tx) -> list[Watch]:
     rows = await tx.fetch(
-        """SELECT w.workspace_id AS installation_id, repository_id, owner, name,
-                  since, pulse, open_pulls, polled_at, stirred_at
+        """SELECT w.workspace_id, id, owner, name, since, pulse, open_pulls, polled_at, stirred_at
            FROM watches w JOIN repositories ON id = repository_id WHERE removed_at IS NULL AND NOT archived"""
     )
-    return [Watch(where=Where(**row), **row) for row in rows]
+    return [Watch(where=Where(row["workspace_id"], row["id"], row["owner"], row["name"]), **row) for row in rows]
 
 
 async def seen(tx: Tx, watch: Watch) -> Seen | None:
@@ -78,7 +78,7 @@ async def seen(tx: Tx, watch: Watch) -> Seen | None:
 
 
 async def replace(tx: Tx, before: Watch, after: Watch, seen: Seen | None = None) -> bool:
-    """False if another worker has polled the repository since `before` was read."""
+    """Stores `after`, or returns False if another worker has polled the repository since `before` was read."""
     return bool(
         await tx.fetchval(
             """UPDATE watches

@@ -6,9 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from urllib.parse import quote
 
-from pydantic import BaseModel
-
-from app.github.api.client import GitHub, GitHubError
+from app.github.api.client import Api, GitHub, GitHubError
 from app.review.services import Bases
 from app.review.storage.spaces import Space
 from app.review.workspace.workspaces import Repository
@@ -19,7 +17,8 @@ from app.store.errors import Refused
 from app.store.store import Store
 
 
-class Where(BaseModel):
+@dataclass(frozen=True)
+class Where:
     """A repository, and the installation through which it is reached."""
 
     installation_id: int
@@ -29,15 +28,11 @@ class Where(BaseModel):
 
     @classmethod
     def of(cls, space: Space) -> "Where":
-        return cls(
-            installation_id=space.workspace_id, repository_id=space.repository_id, owner=space.owner, name=space.name
-        )
+        return cls(space.workspace_id, space.repository_id, space.owner, space.name)
 
     @classmethod
     def within(cls, installation_id: int, repository: Repository) -> "Where":
-        return cls(
-            installation_id=installation_id, repository_id=repository.id, owner=repository.owner, name=repository.name
-        )
+        return cls(installation_id, repository.id, repository.owner, repository.name)
 
     @property
     def slug(self) -> str:
@@ -46,6 +41,10 @@ class Where(BaseModel):
     @property
     def path(self) -> str:
         return f"/repos/{self.slug}"
+
+    def api(self, github: GitHub) -> Api:
+        """The installation's client, with paths that are relative to the repository's."""
+        return github.installation(self.installation_id, self.path)
 
 
 class FetchFailed(GitHubError):
@@ -62,8 +61,7 @@ class GitHubHost:
 
     async def bases(self, where: Where, base_ref: str, head_sha: str) -> Bases:
         # A shallow copy cannot find a merge base. The changed files come only with the first page, and are not wanted.
-        path = f"{where.path}/compare/{quote(base_ref)}...{head_sha}"
-        compared = await self.github.installation(where.installation_id).get(path, per_page=1, page=2)
+        compared = await where.api(self.github).get(f"/compare/{quote(base_ref)}...{head_sha}", per_page=1, page=2)
         return Bases(compared["merge_base_commit"]["sha"], compared["base_commit"]["sha"])
 
     async def fetch_bases(self, space: Space, base_ref: str, head_sha: str) -> Bases:

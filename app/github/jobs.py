@@ -28,5 +28,5 @@ def register(worker: Worker, services: Services) -> None:
 
 
 def patience(error: Exception) -> float | None:
-    """A rate limit is waited out, however long it lasts."""
+    """Returns the seconds left of a rate limit, which a job waits out however long it lasts."""
     return error.retry_after if isinstance(error, GitHubError) else None

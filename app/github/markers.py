@@ -1,4 +1,4 @@
-"""The hidden last line by which the App knows its own comments again."""
+"""The hidden last line by which the App recognizes its own comments."""
 
 import re
 from typing import Any
@@ -11,7 +11,7 @@ def marked(body: str, mark: object) -> str:
 
 
 def mark_of(comment: dict[str, Any], slug: str) -> str | None:
-    """Anyone can copy a marker, so it counts only in what the App itself wrote."""
+    """Returns a comment's mark if the App wrote the comment. Anyone else could have copied it."""
     if (comment.get("user") or {}).get("login") != f"{slug}[bot]":
         return None
     found = MARKER.search((comment.get("body") or "")[-100:])

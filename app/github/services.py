@@ -1,4 +1,4 @@
-"""What the ways in are handed."""
+"""The dependencies of this package, and of those above it."""
 
 import asyncio
 from collections import deque
@@ -12,7 +12,7 @@ from app.review.services import ReviewServices
 from app.store.database import Database
 from app.store.store import Store
 
-LINE_WIDTH = 8
+JOBS_AT_ONCE = 8
 
 Undiscussed = deque[tuple[int, datetime]]  # pull requests with no comments, by id and the time of their last update
 
@@ -23,12 +23,12 @@ class Services:
     github: GitHub
     host: GitHubHost
     reviews: ReviewServices
-    undiscussed: Undiscussed = field(default_factory=Undiscussed)
-    _lines: WeakValueDictionary[tuple[int, str], asyncio.Semaphore] = field(default_factory=WeakValueDictionary)
+    undiscussed: Undiscussed
+    _limits: WeakValueDictionary[tuple[int, str], asyncio.Semaphore] = field(default_factory=WeakValueDictionary)
 
-    def line(self, workspace_id: int, work: str) -> asyncio.Semaphore:
-        """A workspace's jobs of one kind go a few at a time, so that a burst of them holds up no other work."""
-        return self._lines.setdefault((workspace_id, work), asyncio.Semaphore(LINE_WIDTH))
+    def job_limit(self, workspace_id: int, kind: str) -> asyncio.Semaphore:
+        """Limits a workspace's concurrent jobs of one kind, so that a burst of them holds up no other work."""
+        return self._limits.setdefault((workspace_id, kind), asyncio.Semaphore(JOBS_AT_ONCE))
 
     @property
     def db(self) -> Database:

@@ -8,8 +8,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from poller import poll, redelivery, watches
-from poller.changes import EPOCH, Cursor, Said
+from app.github.incoming.events import matters
+from poller import poll, watches
+from poller.changes import EPOCH, Cursor, ListedComment
 from tests.fakes.panel import bug
 from tests.polling import age, charged, deaf, survey, sweep
 from tests.story import until
@@ -211,7 +212,7 @@ async def test_failed_deliveries_are_fetched_again_after_an_outage(story):
     [("push", None, True), ("check_run", "rerequested", True), ("check_run", "created", False)],
 )
 def test_only_a_failed_delivery_that_may_matter_is_asked_for(event, action, asked):
-    assert redelivery._of_use({"event": event, "action": action}) == asked
+    assert matters(event, action) == asked
 
 
 async def test_polling_follows_the_settings_and_two_replicas_never_overlap(unstarted, monkeypatch):
@@ -244,7 +245,7 @@ def test_each_comment_is_new_once_even_if_it_shows_up_a_little_late(polls):
     cursor, made, heard, latest = Cursor(since=EPOCH), [], [], EPOCH + timedelta(days=1)
     for offsets in polls:
         for at in (latest + timedelta(seconds=offset) for offset in offsets):
-            made.append(Said(id=len(made) + 1, body="", user=None, number=1, created_at=at, updated_at=at))
+            made.append(ListedComment(id=len(made) + 1, body="", user=None, number=1, created_at=at, updated_at=at))
         listed = [said for said in made if said.updated_at >= cursor.since]
         heard += cursor.new(listed)
         cursor, latest = cursor.after(listed), max([latest, *(said.created_at for said in made)])

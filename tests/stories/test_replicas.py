@@ -60,7 +60,7 @@ async def test_a_workspace_with_a_backlog_holds_up_no_other(story, monkeypatch, 
 
     monkeypatch.setattr("app.github.api.transport.TIMEOUT_SECONDS", 60)
     monkeypatch.setattr("app.store.outbox.LEASE_SECONDS", 60)
-    monkeypatch.setattr("app.github.services.LINE_WIDTH", 1)
+    monkeypatch.setattr("app.github.services.JOBS_AT_ONCE", 1)
     story.services.github._transport._slots = asyncio.Semaphore(3)
     await story.services.store.save({"admitted_accounts": ["other"], "rounds_at_once": 1}, "operator")
     story.github.fault = hang

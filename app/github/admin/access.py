@@ -10,13 +10,14 @@ from enum import IntEnum
 from typing import Any, TypeVar, cast
 from urllib.parse import urlencode
 
-from app.github.api.client import Api, GitHubError
+from app.github.api.client import Api, GitHubError, ignoring
 from app.github.host import Where
 from app.github.mirror import sync
 from app.github.services import Services
 from app.review.workspace.workspaces import Repository, Workspace
 
 TRUSTED_SECONDS = 60
+DENIED = 403, 404
 T = TypeVar("T")
 
 
@@ -33,7 +34,7 @@ class Role(IntEnum):
 
 @dataclass(frozen=True)
 class Grant:
-    """One person's standing in one workspace."""
+    """One person's rights in one workspace. `roles` is by repository id."""
 
     owner: bool
     roles: Mapping[int, Role]
@@ -75,10 +76,10 @@ class People:
 
     async def grant(self, user: User, workspace: Workspace) -> Grant | None:
         """None if the person has nothing to do with the workspace."""
-        return await self._remembered((user.token, workspace.id), lambda: self._ask(user, workspace))
+        return await self._cached((user.token, workspace.id), lambda: self._read_grant(user, workspace))
 
     async def is_public(self, user: User, workspace: Workspace, repository: Repository) -> bool:
-        """GitHub lists only the repositories in which a person has a role, so a public one is asked about."""
+        """Asks GitHub whether a repository is public. A grant has only those in which the person has a role."""
 
         async def ask() -> bool:
             with self._as(user) as api:
@@ -87,7 +88,7 @@ class People:
             return False
 
         closed = repository.private or repository.removed_at
-        return not closed and await self._remembered((user.token, workspace.id, repository.id), ask)
+        return not closed and await self._cached((user.token, workspace.id, repository.id), ask)
 
     async def owns(self, user: User, workspace: Workspace) -> bool:
         if workspace.account_type != "Organization":
@@ -98,15 +99,13 @@ class People:
         return False
 
     async def role(self, user: User, workspace: Workspace, repository: Repository) -> Role:
-        path = f"{Where.within(workspace.id, repository).path}/collaborators/{user.login}/permission"
-        try:
-            answer = await self._github.installation(workspace.id).get(path)
-        except GitHubError as error:
-            _raise_unless_denied(error)
-            return Role.NONE
-        return Role.__members__.get(answer["permission"].upper(), Role.NONE)
+        api = Where.within(workspace.id, repository).api(self._github)
+        with ignoring(*DENIED):
+            answer = await api.get(f"/collaborators/{user.login}/permission")
+            return Role.__members__.get(answer["permission"].upper(), Role.NONE)
+        return Role.NONE
 
-    async def _remembered(self, key: tuple[object, ...], ask: Callable[[], Awaitable[T]]) -> T:
+    async def _cached(self, key: tuple[object, ...], ask: Callable[[], Awaitable[T]]) -> T:
         now = time.monotonic()
         if key not in self._answers or self._answers[key][0] < now:
             answer = await ask()
@@ -114,7 +113,7 @@ class People:
             self._answers[key] = time.monotonic() + TRUSTED_SECONDS, answer
         return cast(T, self._answers[key][1])
 
-    async def _ask(self, user: User, workspace: Workspace) -> Grant | None:
+    async def _read_grant(self, user: User, workspace: Workspace) -> Grant | None:
         if not await self._admitted(workspace):
             return None
         with self._as(user) as api:
@@ -125,24 +124,20 @@ class People:
         return None
 
     async def _admitted(self, workspace: Workspace) -> bool:
-        """Anyone can install a public App, and a page can spend the operator's money."""
+        """Whether the operator admits the account. Anyone can install a public App, and pages can spend money."""
         return await sync.admitted(self._services, workspace.account, workspace.account_id)
 
     @contextlib.contextmanager
     def _as(self, user: User) -> Iterator[Api]:
-        """A call that GitHub denies ends the block."""
+        """Yields the person's own client. A call that GitHub denies ends the block quietly."""
         try:
-            yield self._github.user(user.token)
+            with ignoring(*DENIED):
+                yield self._github.user(user.token)
         except GitHubError as error:
             if error.status == 401:
                 raise SignedOut from error
-            _raise_unless_denied(error)
+            raise
 
 
 def _role(permissions: Mapping[str, bool]) -> Role:
     return Role.ADMIN if permissions["admin"] else Role.WRITE if permissions["push"] else Role.READ
-
-
-def _raise_unless_denied(error: GitHubError) -> None:
-    if error.transient or error.status not in (403, 404):
-        raise error

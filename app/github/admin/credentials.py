@@ -1,4 +1,4 @@
-"""The one way in which the operator's settings are changed: what a change bears on is tested before it is saved."""
+"""Saves changes to the operator's settings, after testing whatever they affect."""
 
 import secrets
 from collections.abc import Mapping
@@ -33,7 +33,7 @@ class Failed(Refused):
 async def save_tested(
     services: Services, changes: Mapping[str, object], actor: str, seen: Mapping[str, int] | None = None
 ) -> None:
-    """Raises Failed or ValidationError, and then all stays as it was."""
+    """Tests the changes and saves them. If it raises Failed or ValidationError, nothing was saved."""
     proposed = services.store.preview(changes)
     settings, access = proposed.values, model_access(proposed.values)
     if access and changes.get("model_api_key") and not settings.model:
@@ -56,7 +56,7 @@ async def save_tested(
 
 
 async def test_agent_model(services: Services, name: str) -> None:
-    """Raises Failed."""
+    """Raises Failed unless the model answers."""
     access = model_access(services.store.settings) or ModelAccess(name)
     if not (check := await doctor.model(services, access, name)).ok:
         raise _failed("model", check)
@@ -77,7 +77,7 @@ async def set_webhook(services: Services, actor: str) -> None:
 def _require(
     check: Check, main: str, others: set[str], changes: Mapping[str, object], proposed: Resolved[Instance]
 ) -> None:
-    """`main` is the setting to blame, unless only one of the `others` was changed."""
+    """Raises Failed unless the check passed. It blames `main`, unless only some of the `others` were changed."""
     if check.ok:
         return
     if proposed.origins[main] == WITHHELD:

@@ -1,4 +1,4 @@
-"""Checks all that a review depends on, and says how to mend each fault."""
+"""Checks all that a review depends on, and says how to fix each fault."""
 
 import asyncio
 import contextlib
@@ -38,7 +38,7 @@ class Check:
 
 
 async def examine(services: Services) -> list[Check]:
-    """Makes one small call to each model."""
+    """Runs every check, which includes one small call to each model."""
     database, source, github, models = await asyncio.gather(
         _database(services), _git(services), _github(services), _models(services)
     )
@@ -54,8 +54,8 @@ async def app_credentials(settings: Instance) -> tuple[Check, Check]:
             app = await github.app.get("/app")
         except GitHubError as error:
             fault = "unreachable" if error.transient else "refused"
-            return found("Credentials", fault, error=error, url=settings.github_url), found("Sign-in", "untested")
-        accepted = found("Credentials", "ok", slug=app["slug"], owner=_name(app["owner"]))
+            return result("Credentials", fault, error=error, url=settings.github_url), result("Sign-in", "untested")
+        accepted = result("Credentials", "ok", slug=app["slug"], owner=_name(app["owner"]))
         return accepted, await _sign_in(github, settings, app)
 
 
@@ -64,23 +64,23 @@ async def model(services: Services, access: ModelAccess, name: str) -> Check:
         await services.reviews.engine.probe(access, name)
     except ModelError as error:
         return failing_model(error)
-    return found("Model", "ok", model=name)
+    return result("Model", "ok", model=name)
 
 
 def failing_model(error: ModelError) -> Check:
-    return found("Model", "failing", cause=error.cause, cure=error.cure[:1].upper() + error.cure[1:])
+    return result("Model", "failing", cause=error.cause, cure=error.cure[:1].upper() + error.cure[1:])
 
 
 async def proofs(services: Services, settings: Instance) -> Check:
     """Makes a sandbox, and starts the proxy. The settings need not be in force."""
     if settings.proofs == "off":
-        return found("Proofs", "off")
+        return result("Proofs", "off")
     try:
         await Environments(services.store.boot.data_dir).check_with_proxy(settings)
     except git.SourceError as error:
-        return found("Proofs", "failing", error=error)
+        return result("Proofs", "failing", error=error)
     hosts = ", ".join(settings.proof_hosts)
-    return found("Proofs", "ok" if hosts else "no_hosts", whose=settings.proofs, hosts=hosts)
+    return result("Proofs", "ok" if hosts else "no_hosts", whose=settings.proofs, hosts=hosts)
 
 
 async def _database(services: Services) -> Check:
@@ -88,64 +88,64 @@ async def _database(services: Services) -> Check:
         async with services.db.connection(patience=2) as connection:
             version = connection.get_server_version().major
     except (Unavailable, *DISCONNECTED) as error:
-        return found("Database", "down", error=error)
-    return found("Database", "ok" if services.store.vault.usable or services.configured else "no_key", version=version)
+        return result("Database", "down", error=error)
+    return result("Database", "ok" if services.store.vault.usable or services.configured else "no_key", version=version)
 
 
 async def _git(services: Services) -> Check:
     try:
         version = (await git.run(["git", "--version"], {"PATH": os.environ.get("PATH", os.defpath)})).data.decode()
     except git.SourceError as error:
-        return found("Git", "missing", error=error)
+        return result("Git", "missing", error=error)
     if [int(part) for part in re.findall(r"\d+", version)] < OLDEST_GIT:
-        return found("Git", "old", version=version.strip())
+        return result("Git", "old", version=version.strip())
     root = services.reviews.cache.root
     folder = next(path for path in (root, *root.parents) if os.access(path, os.F_OK))
     if not os.access(folder, os.W_OK):
-        return found("Git", "read_only", folder=folder)
-    return found("Git", "ok", version=version.strip())
+        return result("Git", "read_only", folder=folder)
+    return result("Git", "ok", version=version.strip())
 
 
 async def _github(services: Services) -> list[Check]:
     if not services.configured:
-        return [found("Credentials", "withheld" if _withheld(services, "github_private_key") else "none")]
+        return [result("Credentials", "withheld" if _withheld(services, "github_private_key") else "none")]
     accepted, sign_in = await app_credentials(services.store.settings)
     if not accepted.ok:
         return [accepted]
-    checks = [accepted, found("Sign-in", "withheld") if _withheld(services, "github_client_secret") else sign_in]
+    checks = [accepted, result("Sign-in", "withheld") if _withheld(services, "github_client_secret") else sign_in]
     for name, check in (("Permissions", _permissions), ("Webhooks", _webhooks)):
         try:
             checks.append(await check(services))
         except GitHubError as error:
-            checks.append(found(name, "unknown", error=error))
+            checks.append(result(name, "unknown", error=error))
     return checks
 
 
 async def _sign_in(github: GitHub, settings: Instance, app: Mapping[str, Any]) -> Check:
     client_id, secret = settings.github_client_id, settings.github_client_secret
     if client_id and client_id != app.get("client_id", client_id):
-        return found("Sign-in", "other_id", expected=app["client_id"])
+        return result("Sign-in", "other_id", expected=app["client_id"])
     if not (client_id and secret):
-        return found("Sign-in", "off")
+        return result("Sign-in", "off")
     # GitHub checks the client before the code, so a code that it never gave tests the secret and signs nobody in.
     try:
         await github.exchange_code(client_id, secret.get_secret_value(), "none", "", "")
     except WrongClient:
-        return found("Sign-in", "wrong_secret")
+        return result("Sign-in", "wrong_secret")
     except GitHubError as error:
         if error.status != 401:
-            return found("Sign-in", "unknown", error=error)
-    return found("Sign-in", "ok")
+            return result("Sign-in", "unknown", error=error)
+    return result("Sign-in", "ok")
 
 
 async def _permissions(services: Services) -> Check:
     app = await services.github.app.get("/app")
     if missing := _lacking(app["permissions"], app["owner"]):
-        return found("Permissions", "app", missing=missing)
+        return result("Permissions", "app", missing=missing)
     # With `checks: write` GitHub sends the check events unasked.
-    unheard = {*base_manifest()["default_events"]} - {*app["events"], "check_run", "check_suite"}
-    if unheard and services.store.settings.public_url:
-        return found("Permissions", "events", missing=", ".join(sorted(unheard)))
+    unsubscribed = {*base_manifest()["default_events"]} - {*app["events"], "check_run", "check_suite"}
+    if unsubscribed and services.store.settings.public_url:
+        return result("Permissions", "events", missing=", ".join(sorted(unsubscribed)))
     accounts = []
     async for installation in services.github.app.pages("/app/installations"):
         account = _name(installation["account"])
@@ -153,10 +153,10 @@ async def _permissions(services: Services) -> Check:
             continue
         accounts.append(account)
         if installation["suspended_at"]:
-            return found("Permissions", "suspended", account=account, url=installation["html_url"])
+            return result("Permissions", "suspended", account=account, url=installation["html_url"])
         if missing := _lacking(installation["permissions"], installation["account"]):
-            return found("Permissions", "not_accepted", account=account, missing=missing, url=installation["html_url"])
-    return found(
+            return result("Permissions", "not_accepted", account=account, missing=missing, url=installation["html_url"])
+    return result(
         "Permissions", "ok" if accounts else "not_installed", accounts=", ".join(accounts), url=app["html_url"]
     )
 
@@ -165,27 +165,27 @@ async def _webhooks(services: Services) -> Check:
     settings = services.store.settings
     latest = await services.github.app.find("/app/hook/deliveries?per_page=1")  # an App may have no hook
     if not (latest or settings.public_url):
-        return found("Webhooks", "polling", seconds=settings.poll_seconds)
+        return result("Webhooks", "polling", seconds=settings.poll_seconds)
     if not settings.github_webhook_secret:
-        return found("Webhooks", "no_secret")
+        return result("Webhooks", "no_secret")
     if latest:
         code = latest[0]["status_code"]
         outcome = "ok" if 200 <= code < 300 else "signature" if code == 401 else "failing"
-        return found("Webhooks", outcome, at=latest[0]["delivered_at"], status=latest[0]["status"])
+        return result("Webhooks", outcome, at=latest[0]["delivered_at"], status=latest[0]["status"])
     hook, url = await services.github.app.find("/app/hook/config"), f"{settings.public_url}/webhooks/github"
-    return found("Webhooks", "waiting" if hook and hook.get("url") == url else "elsewhere", url=url)
+    return result("Webhooks", "waiting" if hook and hook.get("url") == url else "elsewhere", url=url)
 
 
 async def _models(services: Services) -> list[Check]:
     if not (access := model_access(services.store.settings)):
-        return [found("Model", "none")]
+        return [result("Model", "none")]
     names = [access.model, access.fallback]
     with contextlib.suppress(Unavailable, *DISCONNECTED):  # which the database's check reports
         async with services.db.system(patience=2) as tx:
             names += await agents.models(tx)
     main, *others = await asyncio.gather(*(model(services, access, name) for name in dict.fromkeys(names) if name))
     if not main.ok and _withheld(services, "model_api_key"):
-        main = found("Model", "withheld", cause=main.detail)
+        main = result("Model", "withheld", cause=main.detail)
     return [main, *others]
 
 
@@ -205,7 +205,8 @@ def _name(account: Mapping[str, Any]) -> str:
     return str(account.get("login") or account["slug"])  # an enterprise has no login
 
 
-def found(name: str, outcome: str, **values: object) -> Check:
+def result(name: str, outcome: str, **values: object) -> Check:
+    """Words a check's outcome from doctor.yml. An outcome that has a cure is a failure."""
     detail, *cure = (line.format(**values) for line in wording()[name][outcome])
     return Check(name, not cure, detail, *cure)
 

@@ -8,14 +8,14 @@ import contextlib
 import dataclasses
 import re
 from collections.abc import AsyncIterator, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 from app.engine.models import ModelError, model_access
 from app.github.admin import doctor
-from app.github.admin.doctor import Check, found
+from app.github.admin.doctor import Check, result
 from app.github.api.client import Api, GitHubError
 from app.github.host import FetchFailed, Where
 from app.github.markers import mark_of, marked
@@ -50,23 +50,23 @@ async def exercise(services: Services, owner: str, name: str, number: int) -> li
         where = Where.within(installation["id"], sync.repository_of(repository))
         space = await sync.read(services, where, number, quietly=True)
     if checks[0].ok:
-        await _Calls(services, space, checks).make()
+        await _Calls(services, space, checks, Where.of(space).api(services.github)).make()
     return [*checks, await _cached_conversation(services)]
 
 
 @contextlib.contextmanager
 def _trying(checks: list[Check], name: str) -> Iterator[None]:
-    """Notes how the calls within it went. A failure ends only them."""
+    """Adds a check for the calls in the block. A failure ends only the block."""
     try:
         yield
     except FetchFailed as error:
-        checks.append(found(name, "failing", error=f"{error} {error.detail}".strip()))
+        checks.append(result(name, "failing", error=f"{error} {error.detail}".strip()))
     except GitHubError as error:
-        checks.append(found(name, "transient" if error.transient else "refused", error=error))
+        checks.append(result(name, "transient" if error.transient else "refused", error=error))
     except Refused as error:
-        checks.append(found(name, "refused", error=error))
+        checks.append(result(name, "refused", error=error))
     else:
-        checks.append(found(name, "ok"))
+        checks.append(result(name, "ok"))
 
 
 @dataclass
@@ -74,18 +74,14 @@ class _Calls:
     services: Services
     space: Space
     checks: list[Check]
-    api: Api = field(init=False)
-    where: Where = field(init=False)
-
-    def __post_init__(self) -> None:
-        self.api, self.where = self.services.github.installation(self.space.workspace_id), Where.of(self.space)
+    api: Api
 
     async def make(self) -> None:
         space, anchor = self.space, None
         with _trying(self.checks, "Reads"):
-            await sync.can_write(self.services, self.where, space.author)
+            await sync.can_write(self.services, Where.of(space), space.author)
             for path in f"/pulls/{space.number}/files", f"/commits/{space.head_sha}/check-runs":
-                await self.api.get(self.where.path + path, per_page=1)
+                await self.api.get(path, per_page=1)
         with _trying(self.checks, "Compare and fetch"):
             anchor = await self._first_added_line()
         with _trying(self.checks, "GraphQL"):
@@ -93,23 +89,23 @@ class _Calls:
             await self.api.graphql(merge_queue.ENTRIES, owner=space.owner, name=space.name, branch=space.base_ref)
         with _trying(self.checks, "Check run"):
             ended = {"conclusion": "neutral", "output": {"title": say("check"), "summary": say("text")}}
-            run = await self._post("/check-runs", name=say("check"), head_sha=space.head_sha, **ended)
-            await self.api.patch(f"{self.where.path}/check-runs/{run['id']}", ended)
+            run = await self.api.post("/check-runs", {"name": say("check"), "head_sha": space.head_sha} | ended)
+            await self.api.patch(f"/check-runs/{run['id']}", ended)
         with _trying(self.checks, "Comment and reaction"):
-            comment = await self._post(f"/issues/{space.number}/comments", body=marked(say("text"), MARK))
-            await self._post(f"/issues/comments/{comment['id']}/reactions", content="eyes")
+            comment = await self.api.post(f"/issues/{space.number}/comments", {"body": marked(say("text"), MARK)})
+            await self.api.post(f"/issues/comments/{comment['id']}/reactions", {"content": "eyes"})
         if anchor is None:
-            self.checks.append(found("Review and reply", "no_line"))
+            self.checks.append(result("Review and reply", "no_line"))
             return
         try:
             await self._thread(anchor)
         finally:  # also after Ctrl-C, or a call that GitHub carried out and did not answer
             with _trying(self.checks, "Clean-up"):
                 for comment in reversed([each async for each in self._inline_comments()]):
-                    await self.api.delete(f"{self.where.path}/pulls/comments/{comment['id']}")
+                    await self.api.delete(f"/pulls/comments/{comment['id']}")
 
     async def _first_added_line(self) -> dict[str, Any] | None:
-        """Into an empty cache, so that git is really asked."""
+        """Finds a line to comment on. It fetches into an empty cache, so that git really calls GitHub."""
         with TemporaryDirectory(prefix="quorum-") as folder:
             host = dataclasses.replace(self.services.host, cache=GitCache(Path(folder)))
             bases = await host.fetch_bases(self.space, self.space.base_ref, self.space.head_sha)
@@ -120,35 +116,32 @@ class _Calls:
         pull, body = f"/pulls/{self.space.number}", marked(say("text"), MARK)
         with _trying(self.checks, "Review and reply"):
             review = {"event": "COMMENT", "commit_id": self.space.head_sha, "comments": [anchor | {"body": body}]}
-            await self._post(f"{pull}/reviews", body=body, **review)
+            await self.api.post(f"{pull}/reviews", review | {"body": body})
             if not (first := await anext(self._inline_comments(), None)):
                 raise GitHubError(say("not_listed"), 503)
-            await self._post(f"{pull}/comments/{first['id']}/replies", body=body)
+            await self.api.post(f"{pull}/comments/{first['id']}/replies", {"body": body})
         if not (self.checks[-1].ok and first):
             return
         if (await self.services.github.permissions(self.space.workspace_id)).get("contents") != "write":
-            self.checks.append(found("Resolving", "not_allowed"))
+            self.checks.append(result("Resolving", "not_allowed"))
             return
         with _trying(self.checks, "Resolving"):
             for resolved in True, False:
                 await comments.set_resolved(self.api, self.space, first["id"], resolved)
 
     async def _inline_comments(self) -> AsyncIterator[Any]:
-        """Those of this test and of any earlier one, oldest first."""
+        """Yields the inline comments of this test and of any earlier one, oldest first."""
         slug = (await self.services.github.identity()).slug
-        async for comment in self.api.pages(f"{self.where.path}/pulls/{self.space.number}/comments"):
+        async for comment in self.api.pages(f"/pulls/{self.space.number}/comments"):
             if mark_of(comment, slug) == MARK:
                 yield comment
-
-    async def _post(self, path: str, **data: Any) -> Any:
-        return await self.api.post(self.where.path + path, data)
 
 
 async def _cached_conversation(services: Services) -> Check:
     if not (access := model_access(services.store.settings)):
-        return found("Model", "none")
+        return result("Model", "none")
     try:
         usage = await services.reviews.engine.probe_cache(access)
     except ModelError as error:
         return doctor.failing_model(error)
-    return found("Prompt cache", "ok" if usage.cache_read_tokens else "cold", model=access.model, usage=usage)
+    return result("Prompt cache", "ok" if usage.cache_read_tokens else "cold", model=access.model, usage=usage)

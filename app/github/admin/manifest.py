@@ -28,7 +28,7 @@ def _login(name: str) -> str:
 
 
 def reaches(github_url: str, public_url: str) -> bool:
-    """Whether this GitHub could send webhooks there. Only a server of one's own reaches a private network."""
+    """Whether this GitHub could send webhooks there. Only an Enterprise Server reaches a private network."""
     github, host = urlsplit(github_url).hostname or "", urlsplit(public_url).hostname or ""
     try:
         address = ipaddress.ip_address(host)

@@ -43,7 +43,7 @@ class Credentials:
     private_key: str = field(repr=False)
 
     def sign(self, now: float) -> Token:
-        """GitHub refuses an `iat` in its future and an `exp` over ten minutes away, so both keep a minute in hand."""
+        """Makes the App's JWT. GitHub refuses a future `iat` and an `exp` past ten minutes, so each has a margin."""
         issued, expires = int(now) - 60, int(now) + 540
         claims = {"iat": issued, "exp": expires, "iss": self.app_id.strip()}
         return Token(jwt.encode(claims, self._key, "RS256"), expires)
@@ -96,14 +96,14 @@ class Quota:
     def wait(self, resource: str) -> float:
         return max(self._paused_until[resource] - self._host.now(), 0)
 
-    def note(self, resource: str, response: httpx2.Response) -> None:
+    def record(self, resource: str, response: httpx2.Response) -> None:
         if resource == "core" and (limit := RateLimit.from_http(response.headers)) is not None:
             self._core = limit
         if response.is_success:
             self._backoff = 60.0
 
     def pause(self, resource: str, response: httpx2.Response) -> float:
-        """GitHub's order: Retry-After, else the reset of a spent quota, else a minute that doubles each time."""
+        """Pauses calls for Retry-After, else until a spent quota resets, else for a minute that doubles each time."""
         now, resources = self._host.now(), list(self._paused_until)
         limit = RateLimit.from_http(response.headers)
         if (asked := response.headers.get("retry-after", "")).isdecimal():
@@ -129,7 +129,7 @@ class Caller:
         self._minting = asyncio.Lock()
 
     async def token(self) -> Token:
-        """Calls that arrive together share one minting, and its failure too."""
+        """Returns a valid token. Concurrent calls share one request for a new one, and its failure too."""
         earlier = self._failure
         async with self._minting:
             if self._mint and (not self._token.value or self._token.expires_at < self.host.now() + RENEW_EARLY_SECONDS):
@@ -143,7 +143,7 @@ class Caller:
             return self._token
 
     def discard(self, refused: Token | None = None) -> bool:
-        """Drop the token, unless it has replaced the refused one already. False if there is no other to be had."""
+        """Drops the token, unless it has already replaced the refused one. Returns whether a new one can be made."""
         if self._mint and (refused is None or refused is self._token):
             self._token = Token("")
         return self._mint is not None

@@ -1,6 +1,8 @@
 """Calls to GitHub's REST and GraphQL APIs. Every failure is a GitHubError, and no write is ever repeated here."""
 
-from collections.abc import AsyncIterator, Callable
+import contextlib
+import logging
+from collections.abc import AsyncIterator, Callable, Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cache
@@ -11,13 +13,34 @@ import httpx2
 from app.github.api.auth import Caller, Credentials, GitHubError, Host, Token
 from app.github.api.transport import Transport, json_of, reasons_of, writes_too_fast
 
-__all__ = ["Api", "Credentials", "GitHub", "GitHubError", "Identity", "WrongClient"]
+__all__ = ["Api", "Credentials", "GitHub", "GitHubError", "Identity", "WrongClient", "ignoring", "only_logged"]
+
+log = logging.getLogger(__name__)
 
 GRAPHQL_STATUS = {"FORBIDDEN": 403, "RATE_LIMITED": 403, "NOT_FOUND": 404, "INTERNAL": 502, "SERVICE_UNAVAILABLE": 503}
 
 
 class WrongClient(GitHubError):
     """The client id or secret is not the App's, so nobody can sign in."""
+
+
+@contextlib.contextmanager
+def ignoring(*statuses: int) -> Iterator[None]:
+    """Ends the block quietly if GitHub refuses a call with one of these statuses. A rate limit is still raised."""
+    try:
+        yield
+    except GitHubError as error:
+        if error.transient or error.status not in statuses:
+            raise
+
+
+@contextlib.contextmanager
+def only_logged(consequence: str) -> Iterator[None]:
+    """Ends the block with a warning if a call fails."""
+    try:
+        yield
+    except GitHubError as error:
+        log.warning("%s: %s", consequence, error)
 
 
 @dataclass(frozen=True)
@@ -27,40 +50,36 @@ class Identity:
     owner_id: int
     owner_login: str
     html_url: str
-    permissions: dict[str, str]
 
 
+@dataclass(frozen=True)
 class Api:
-    """GitHub as one caller sees it."""
+    """GitHub as one caller sees it. `prefix` goes before each REST path."""
 
-    def __init__(self, transport: Transport, caller: Callable[[], Caller]) -> None:
-        self._transport = transport
-        self._caller = caller
+    transport: Transport
+    caller: Callable[[], Caller]
+    prefix: str = ""
 
     @property
     def remaining(self) -> float:
         """The last known share of the primary quota that is left."""
-        return self._caller().quota.remaining
+        return self.caller().quota.remaining
 
     async def get(self, path: str, /, **query: Any) -> Any:
-        return (await self._call("GET", self._url(path, query)))[0]
+        return (await self._call("GET", self._url(path, **query)))[0]
 
     async def find(self, path: str) -> Any:
-        """None if there is no such thing."""
-        try:
+        """Like `get`, but returns None for a 404."""
+        with ignoring(404):
             return await self.get(path)
-        except GitHubError as error:
-            if error.status != 404:
-                raise
-            return None
 
     async def get_if_changed(self, path: str, etag: str | None, /, **query: Any) -> tuple[Any | None, str | None]:
-        data, response = await self._call("GET", self._url(path, query), etag=etag)
+        data, response = await self._call("GET", self._url(path, **query), etag=etag)
         return data, response.headers.get("etag", etag if data is None else None)
 
     async def pages(self, path: str, /, key: str | None = None, **query: Any) -> AsyncIterator[Any]:
         """Each page is fetched only when its first item is wanted. `key` names a list that comes inside an object."""
-        url: str | None = self._url(path, {"per_page": 100, **query})
+        url: str | None = self._url(path, per_page=100, **query)
         while url:
             data, response = await self._call("GET", url)
             for item in data[key] if key else data:
@@ -81,7 +100,7 @@ class Api:
 
     async def graphql(self, query: str, /, *, partial: bool = False, **variables: Any) -> Any:
         """With `partial`, a field that GitHub refuses is None, and the rest of the answer stands."""
-        caller = self._caller()
+        caller = self.caller()
         reply, response = await self._call("POST", caller.host.graphql, {"query": query, "variables": variables})
         if (errors := reply.get("errors")) and not (partial and reply.get("data")):
             kind = "RATE_LIMITED" if writes_too_fast(response) else errors[0].get("type")
@@ -90,15 +109,27 @@ class Api:
             raise GitHubError(message, GRAPHQL_STATUS.get(kind, 422), retry_after)
         return reply["data"]
 
-    def _url(self, path: str, query: dict[str, Any] | None = None) -> str:
-        url = httpx2.URL(self._caller().host.rest + path)
-        given = {name: value for name, value in (query or {}).items() if value is not None}
+    async def nodes(self, query: str, connection: str, /, **variables: Any) -> AsyncIterator[Any]:
+        """Pages through a GraphQL connection, given by its dotted path in the answer. The query takes `$after`."""
+        page = {"hasNextPage": True, "endCursor": None}
+        while page["hasNextPage"]:
+            found = await self.graphql(query, **variables, after=page["endCursor"])
+            for name in connection.split("."):
+                if (found := found[name]) is None:
+                    return
+            for node in found["nodes"]:
+                yield node
+            page = found["pageInfo"]
+
+    def _url(self, path: str, /, **query: Any) -> str:
+        url = httpx2.URL(self.caller().host.rest + self.prefix + path)
+        given = {name: value for name, value in query.items() if value is not None}
         return str(url.copy_merge_params(given) if given else url)
 
     async def _call(
         self, method: str, url: str, data: Any = None, etag: str | None = None
     ) -> tuple[Any, httpx2.Response]:
-        caller = self._caller()
+        caller = self.caller()
         resource = "graphql" if url == caller.host.graphql else "core"
         if wait := caller.quota.wait(resource):
             raise GitHubError(f"GitHub's rate limit is reached, for another {wait:.0f} seconds.", 429, wait)
@@ -107,10 +138,10 @@ class Api:
             headers = {"if-none-match": etag} if etag else {}
             if token.value:
                 headers["authorization"] = f"Bearer {token.value}"
-            response = await self._transport.send(caller.host, method, url, headers, data)
+            response = await self.transport.send(caller.host, method, url, headers, data)
             if response.status_code != 401 or not caller.discard(token):
                 break
-        caller.quota.note(resource, response)
+        caller.quota.record(resource, response)
         status = response.status_code
         if response.is_success or status == 304:
             return json_of(response), response
@@ -122,7 +153,7 @@ class Api:
         retry_after = caller.quota.pause(resource, response) if status == 429 or (status == 403 and spent) else None
         if status == 403 and not spent and (needed := response.headers.get("x-accepted-github-permissions")):
             reasons += f" (this call needs the permission {needed.replace('=', ': ')})"
-        # The one path called without a token holds a code that buys the App's private key.
+        # The one path called without a token holds a code that can be exchanged for the App's private key.
         call = f" to {method} {httpx2.URL(url).path}" if token.value else ""
         reasons = reasons.replace(token.value, "[token]") if token.value else reasons
         raise GitHubError(f"GitHub answered {response.status_code}{call}: {reasons[:1000]}", status, retry_after)
@@ -130,7 +161,7 @@ class Api:
 
 @dataclass
 class _Session:
-    """All that is remembered under one set of credentials."""
+    """The tokens and identity that are cached for one set of credentials."""
 
     credentials: Credentials
     host: Host
@@ -148,8 +179,8 @@ class GitHub:
         self._transport = Transport()
         self.app = Api(self._transport, lambda: self._session().app)
 
-    def installation(self, installation_id: int) -> Api:
-        return Api(self._transport, lambda: self._installed(installation_id))
+    def installation(self, installation_id: int, prefix: str = "") -> Api:
+        return Api(self._transport, lambda: self._installed(installation_id), prefix)
 
     def user(self, token: str) -> Api:
         return Api(self._transport, cache(lambda: Caller(self._session().host, token=token)))
@@ -163,7 +194,7 @@ class GitHub:
             app = await self.app.get("/app")
             owner = app["owner"]
             login = owner.get("login") or owner["slug"]  # an enterprise can own an App, and has no login
-            session.identity = Identity(app["id"], app["slug"], owner["id"], login, app["html_url"], app["permissions"])
+            session.identity = Identity(app["id"], app["slug"], owner["id"], login, app["html_url"])
         return session.identity
 
     async def read_token(self, installation_id: int, repository_id: int) -> str:

@@ -1,8 +1,8 @@
 """HTTP to GitHub: connections, deadlines, redirects and retries, and the reading of an answer."""
 
 import asyncio
+import contextlib
 import json
-import ssl
 import time
 from email.utils import mktime_tz, parsedate_tz
 from functools import cache
@@ -22,9 +22,7 @@ MAX_REDIRECTS = 5
 MAX_CONCURRENT = 32  # GitHub allows 100, for all replicas together
 
 
-@cache
-def _ssl_context() -> ssl.SSLContext:
-    return httpx2.create_ssl_context()
+_ssl_context = cache(httpx2.create_ssl_context)
 
 
 class Transport:
@@ -40,7 +38,7 @@ class Transport:
         )
 
     async def send(self, host: Host, method: str, url: str, headers: dict[str, str], data: Any) -> httpx2.Response:
-        """One deadline covers the redirects and a GET's retries."""
+        """Sends a request, and retries it if it is a GET. One deadline covers all redirects and retries."""
         headers = {**sansio.create_headers("quorum-review"), "x-github-api-version": API_VERSION, **headers}
         body = None if data is None else json.dumps(data).encode()
         if body:
@@ -48,11 +46,9 @@ class Transport:
         try:
             async with self._slots, asyncio.timeout(TIMEOUT_SECONDS):
                 for pause in RETRY_PAUSES if method == "GET" else ():
-                    try:
+                    with contextlib.suppress(httpx2.TransportError):
                         if not (response := await self._follow(host, method, url, headers, body)).is_server_error:
                             return response
-                    except httpx2.TransportError:
-                        pass
                     await asyncio.sleep(pause)
                 return await self._follow(host, method, url, headers, body)
         except TimeoutError:
@@ -65,7 +61,7 @@ class Transport:
     async def _follow(
         self, host: Host, method: str, url: str, headers: dict[str, str], body: bytes | None
     ) -> httpx2.Response:
-        """httpx would turn a redirected POST into a GET, which succeeds and writes nothing."""
+        """Follows redirects. httpx would turn a redirected POST into a GET, which succeeds and writes nothing."""
         target, ours = httpx2.URL(url), {_origin(httpx2.URL(known)) for known in (host.web, host.rest)}
         for _ in range(MAX_REDIRECTS):
             if _origin(target) not in ours:
@@ -110,7 +106,7 @@ def reasons_of(response: httpx2.Response) -> str:
 
 
 def writes_too_fast(response: httpx2.Response) -> bool:
-    """The limit on new content can come as a failed validation, and one form of it has no code of its own."""
+    """Whether this failed validation is really the rate limit on new content, one form of which has no code."""
     return any(
         error.get("code") == "abuse" or "was submitted too quickly" in str(error.get("message"))
         for error in _errors_of(response)

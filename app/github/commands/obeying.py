@@ -46,10 +46,10 @@ def may_be_for_us(body: str) -> bool:
 
 async def obey(services: Services, job: Obey) -> None:
     slug = (await services.github.identity()).slug
-    given = await asyncio.to_thread(parsing.parse, job.body, slug)
-    commands = await asyncio.to_thread(_without_small_talk, given, job.body)
+    addressed = await asyncio.to_thread(parsing.parse, job.body, slug)
+    commands = await asyncio.to_thread(_without_small_talk, addressed, job.body)
     finding = await _finding_of_thread(services, job, slug) if commands else None
-    if not commands or (not given and (finding is None or await _answers_a_person(services, job))):
+    if not commands or (not addressed and (finding is None or await _answers_a_person(services, job))):
         return
     if finding is not None:
         commands = [replace(command, findings=command.findings or [finding]) for command in commands]
@@ -60,7 +60,7 @@ async def obey(services: Services, job: Obey) -> None:
     except Refused as refusal:
         log.info("Not obeyed: %s", refusal)
         return
-    if not given and not can_write and job.author != space.author:
+    if not addressed and not can_write and job.author != space.author:
         return
     rules = None
     if can_write and any(map(_needs_rules, commands)):
@@ -73,25 +73,22 @@ async def obey(services: Services, job: Obey) -> None:
         if not await first_time(tx, "comment", job.comment):
             return
         order = Order(services, tx, space, job.author, can_write, job.created_at, job.thread, slug, rules)
-        if any([await _carry_out(order, command) for command in commands]) and given:
+        if any([await _carry_out(order, command) for command in commands]) and addressed:
             await posts.put(tx, space, posts.React(space_id=space.id, comment=job.comment))
         await order.send_replies()
 
 
-def _without_small_talk(given: list[Command], body: str) -> list[Command]:
-    """A comment that does not address Quorum may still be a question for it, unless it names someone else."""
-    if not given and not small_talk.mentions(body):
-        given = [Command("ask", parsing.spoken(body), implied=True)]
-    return [command for command in given if not (command.implied and small_talk.wants_no_answer(command.text))]
+def _without_small_talk(commands: list[Command], body: str) -> list[Command]:
+    """Takes a comment with no command or mention as a question, and drops the questions that want no answer."""
+    if not commands and not small_talk.mentions(body):
+        commands = [Command("ask", parsing.spoken(body), implied=True)]
+    return [command for command in commands if not (command.implied and small_talk.wants_no_answer(command.text))]
 
 
 async def _answers_a_person(services: Services, job: Obey) -> bool:
-    api = services.github.installation(job.where.installation_id)
-    earlier = [
-        comment
-        async for comment in api.pages(f"{job.where.path}/pulls/{job.number}/comments")
-        if comment.get("in_reply_to_id") == job.thread and comment["id"] < job.comment_id
-    ]
+    """Whether the previous reply in the thread is another person's, and calls on this comment's author."""
+    listed = job.where.api(services.github).pages(f"/pulls/{job.number}/comments")
+    earlier = [one async for one in listed if one.get("in_reply_to_id") == job.thread and one["id"] < job.comment_id]
     last = max(earlier, key=lambda comment: comment["id"], default=None)
     if not (last and last["user"]) or last["user"]["type"] == "Bot" or last["user"]["login"] == job.author:
         return False
@@ -105,18 +102,17 @@ def _needs_rules(command: Command) -> bool:
 async def _finding_of_thread(services: Services, job: Obey, slug: str) -> int | None:
     if job.thread in (None, job.comment_id):
         return None
-    api = services.github.installation(job.where.installation_id)
-    first = await api.find(f"{job.where.path}/pulls/comments/{job.thread}")
+    first = await job.where.api(services.github).find(f"/pulls/comments/{job.thread}")
     return finding_of(first, slug) if first else None
 
 
 async def _carry_out(order: Order, command: Command) -> bool:
-    """Gives whether the commenter was heard."""
+    """Carries out a command, or replies with why it cannot. Returns False if the commenter may not give it."""
     tx = order.tx
     space = order.space = await spaces.get(tx, order.space.id)  # an earlier command may have changed it
     where = {"repository_id": space.repository_id, "pr_number": space.number}
     await audit.record(tx, order.actor, "command", **where, verb=command.verb, writer=order.can_write)
-    if not order.can_write and not await _admit_outsider(order, command):
+    if not order.can_write and not await _outsider_may(order, command):
         return False
     if command.problem:
         order.reply("refused", reason=command.problem)
@@ -133,8 +129,8 @@ async def _carry_out(order: Order, command: Command) -> bool:
     return True
 
 
-async def _admit_outsider(order: Order, command: Command) -> bool:
-    """Tells someone without write access if they may not. Past their allowance they hear nothing more."""
+async def _outsider_may(order: Order, command: Command) -> bool:
+    """Whether someone without write access may give the command. A refusal gets a reply, up to their daily limit."""
     limit = (await settings.in_force(order.tx, 0, {})).outside_day_commands
     used = await audit.count_today(order.tx, order.actor, "command")
     is_author = order.actor == order.space.author

@@ -1,4 +1,4 @@
-"""Reads the commands in a comment. `/quorum` is taken at its word; after a mention, people also write sentences."""
+"""Reads the commands in a comment. What follows `/quorum` is a command, but after a mention it may be a sentence."""
 
 import re
 from difflib import get_close_matches
@@ -18,38 +18,40 @@ MAX_FINDINGS = 100
 _MISSING_TEXT = {"QUESTION": "Add your question", "REASON": "Give a reason", "TEXT": "Say what to remember"}
 
 
-def _among(text: str) -> frozenset[str]:
+def _set_of(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
 _LEVELS = {name: level for level in get_args(get_args(Level)[0]) for name in (level, f"{level}ly")}
-_SEEDED_ROLES = _among("qa architect engineer security performance")
-_POLITE = _among("please pls plz thanks thank you thx now again and &")
-_FILLER = _POLITE | _among(
+_SEEDED_ROLES = _set_of("qa architect engineer security performance")
+_POLITE = _set_of("please pls plz thanks thank you thx now again and &")
+_FILLER = _POLITE | _set_of(
     "this that these it the a an my our me us all everything pr pull request change changes review reviews reviewing "
     "for in on at to with until till while when once as since because if so i we i'm i've"
 )
 # After a verb, these show that it is the subject of a sentence: "cancel is never called".
-_STATEMENT = _among(
+_STATEMENT = _set_of(
     "is isn't are aren't was wasn't were does doesn't did didn't has hasn't seems seem looks should shouldn't can't "
     "won't will would of"
 )
-_SAID_OF_ONE = _among("is was has does covers says explains")
-_NO_TYPOS = _among("as forgot forge confirm hell held heap remover reviewer reviewed reviews helps helped differ deter")
+_SINGULAR_VERBS = _set_of("is was has does covers says explains")
+_NO_TYPOS = _set_of(
+    "as forgot forge confirm hell held heap remover reviewer reviewed reviews helps helped differ deter"
+)
 
 _VERB = re.compile(
     r"[\s,:]*(?:(?P<polite>(?:can|could|would)\s+you\s+)?(?:please[\s,]+)?)/?(?P<word>[^\s,:.!?]*)", re.I
 )
 _ARGUMENT = re.compile(r"""([^\s:,]+)(?:\s*:\s*("[^"]*"|`[^`]*`|'[^']*'|\S*))?""")
 _ROLE = re.compile(r"[^\W_][\w+#.-]*")
-_NODE = re.compile(r"(?:[\s:,&]|and\b)*[\[(`*#]*f([0-9]{1,9})(?![\w']|-\w)[\])`*]*", re.I)
+_FINDING = re.compile(r"(?:[\s:,&]|and\b)*[\[(`*#]*f([0-9]{1,9})(?![\w']|-\w)[\])`*]*", re.I)
 _LONE_NUMBER = re.compile(r"[\s:]*[\[(`*#]*([fl]?)([0-9]{1,9})(?![\w-])", re.I)
 _NEXT_WORD = re.compile(r" +(\w+)")
 _SEPARATOR = re.compile(r"\A\s*(?:[:,]|[-–—.](?=\s|\Z))?\s*")
 
 
 def parse(body: str, slug: str) -> list[Command]:
-    """A command's text runs on until the line of the next one."""
+    """Returns a comment's commands, in order. The text of each runs on until the line of the next one."""
     name = rf"@{re.escape(slug)}(?:\[bot\]|(?![\w/\[-]))" if slug else "(?!)"
     if not re.search(rf"/quorum|/review|{name}", body, re.I):
         return []
@@ -103,7 +105,7 @@ def _verb(line: str, *, mention: bool) -> tuple[str | None, str]:
 def _is_order(verb: str, arguments: str) -> bool:
     """Whether a sentence that begins with the verb tells Quorum to do it."""
     said = re.findall(r"[\w']+", arguments.lower().replace("’", "'"))
-    if verb == "ask" or set(said) <= _POLITE or arguments.startswith(":") or _NODE.match(arguments):
+    if verb == "ask" or set(said) <= _POLITE or arguments.startswith(":") or _FINDING.match(arguments):
         return True
     question = arguments.rstrip().endswith("?")
     if verb == "review":
@@ -124,26 +126,26 @@ def _command(verb: Verb, arguments: str, later_lines: str) -> Command:
         return _review(arguments)
     if verb.takes("L3"):
         lesson = _number("l", arguments)
-        return _wrong(verb.name, "Name the lesson") if lesson is None else Command(verb.name, lesson=lesson)
+        return _invalid(verb.name, "Name the lesson") if lesson is None else Command(verb.name, lesson=lesson)
     findings, arguments = _findings(arguments) if verb.takes("F7", "[F7]") else ([], arguments)
     if len(findings) > MAX_FINDINGS:
-        return _wrong(verb.name, f"Name at most {MAX_FINDINGS} findings")
+        return _invalid(verb.name, f"Name at most {MAX_FINDINGS} findings")
     if not verb.takes(*_MISSING_TEXT):
         if verb.takes("F7", "[F7]") and not findings and (number := _number("f", arguments)) is not None:
             findings = [number]
         return Command(verb.name, findings=findings)
     if text := (_SEPARATOR.sub("", arguments) + later_lines).strip():
         return Command(verb.name, text, findings)
-    return _wrong(verb.name, _MISSING_TEXT[verb.form.split()[-1]])
+    return _invalid(verb.name, _MISSING_TEXT[verb.form.split()[-1]])
 
 
 def _findings(arguments: str) -> tuple[list[int], str]:
     """The findings that the arguments begin with, and the rest. In "F2, F4 is the cause", F4 begins the reason."""
     numbers: list[int] = []
     at = 0
-    while found := _NODE.match(arguments, at):
+    while found := _FINDING.match(arguments, at):
         next_word = _NEXT_WORD.match(arguments, found.end())
-        if numbers and (":" in found[0] or (next_word and next_word[1].lower() in _SAID_OF_ONE)):
+        if numbers and (":" in found[0] or (next_word and next_word[1].lower() in _SINGULAR_VERBS)):
             break
         numbers.append(int(found[1]))
         at = found.end()
@@ -166,16 +168,16 @@ def _review(arguments: str) -> Command:
         elif role in _LEVELS and not scope:
             levels.add(_LEVELS[role])
         elif not _ROLE.fullmatch(role):
-            return _wrong("review", f"`{role[:40]}` is not a level or a role")
+            return _invalid("review", f"`{role[:40]}` is not a level or a role")
         elif len(reviewers) == MAX_REVIEWERS:
-            return _wrong("review", f"Ask for at most {MAX_REVIEWERS} reviewers")
+            return _invalid("review", f"Ask for at most {MAX_REVIEWERS} reviewers")
         else:
             try:
                 reviewers.append(ReviewerRequest(role=role, scope=scope.strip("\"'`") or None, prompt_override=None))
             except ValidationError as error:
-                return _wrong("review", f"For `{role[:40]}`, {'; '.join(causes(error).values())}")
+                return _invalid("review", f"For `{role[:40]}`, {'; '.join(causes(error).values())}")
     if len(levels) > 1:
-        return _wrong("review", "Choose one level")
+        return _invalid("review", "Choose one level")
     return Command("review", level=next(iter(levels), None), full=full, reviewers=reviewers)
 
 
@@ -184,5 +186,5 @@ def _number(letter: str, arguments: str) -> int | None:
     return int(found[2]) if found and found[1].lower() in ("", letter) else None
 
 
-def _wrong(verb: str, cause: str) -> Command:
+def _invalid(verb: str, cause: str) -> Command:
     return Command(verb, problem=f"{cause}. Write `/quorum {VERBS[verb].form}`.")

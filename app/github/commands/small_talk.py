@@ -1,4 +1,4 @@
-"""Tells, with no model, which remarks want no answer. In doubt it says no, and the agent may still keep silent."""
+"""Recognizes, without a model, comments that need no answer. Doubtful ones go to the agent, which may keep silent."""
 
 import re
 
@@ -27,10 +27,10 @@ def wants_no_answer(text: str) -> bool:
     """Thanks, agreement, news of a fix, emoji, or a request to change the code."""
     words = _NO_WORDS.sub(" ", text.lower().replace("’", "'"))
     clauses = [" ".join(clause.split()) for clause in _CLAUSE.findall(words) if re.search(r"[^\W\d]", clause)]
-    return all(map(_is_closed, clauses)) if clauses else "?" not in text
+    return all(map(_needs_no_answer, clauses)) if clauses else "?" not in text
 
 
-def _is_closed(clause: str) -> bool:
+def _needs_no_answer(clause: str) -> bool:
     if _DOUBTS.search(clause):
         return False
     return bool(_ASKS_FOR_A_CHANGE.match(clause) or (_ACKNOWLEDGES.match(clause) and not clause.endswith("?")))

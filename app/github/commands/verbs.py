@@ -28,7 +28,7 @@ class Command:
     """A key of VERBS, or `unknown`."""
     text: str = ""
     findings: list[int] = field(default_factory=list)
-    """The findings that it names, or else the one in whose thread it stands."""
+    """The findings that it names, or else the one in whose thread it was written."""
     level: Level | None = None
     full: bool = False
     reviewers: list[ReviewerRequest] = field(default_factory=list)
@@ -42,7 +42,7 @@ class Command:
 
 @dataclass
 class Order:
-    """A comment whose commands are being carried out, with its space locked, and what is to be said in return."""
+    """A comment whose commands are being carried out, with its space locked, and the replies to it."""
 
     services: Services
     tx: Tx
@@ -116,26 +116,16 @@ async def _ask(order: Order, command: Command) -> None:
     await questions.ask(order.tx, order.space.id, asked)
 
 
-async def _dismiss(order: Order, command: Command) -> None:
-    for number in command.findings:
-        await review_actions.dismiss(order.tx, order.space.id, order.actor, number, command.text)
-    await _confirm(order, command)
-
-
-async def _defer(order: Order, command: Command) -> None:
-    for number in command.findings:
-        await review_actions.defer(order.tx, order.space.id, order.actor, number, command.text)
-    await _confirm(order, command)
-
-
 async def _reopen(order: Order, command: Command) -> None:
     for number in command.findings:
         await review_actions.reopen(order.tx, order.space.id, order.actor, number)
 
 
-async def _confirm(order: Order, command: Command) -> None:
-    """A finding with a thread is told of there."""
+async def _close(action: Callable[[Tx, int, str, int, str], Awaitable[object]], order: Order, command: Command) -> None:
+    """Dismisses or defers findings. It replies for those without a thread, since a thread gets its own note."""
     tx, space = order.tx, order.space
+    for number in command.findings:
+        await action(tx, space.id, order.actor, number, command.text)
     for number in command.findings:
         if not (finding := await findings.get(tx, space.id, number)).threaded:
             order.stated[number] = finding.status
@@ -190,6 +180,8 @@ def _costs_no_more_than_a_push(command: Command, space: Space) -> bool:
     return not (command.level or command.full or command.reviewers or space.paused_by)
 
 
+_dismiss = partial(_close, review_actions.dismiss)
+_defer = partial(_close, review_actions.defer)
 _TABLE = [
     Verb(
         "review [full] [light|balanced|thorough] [ROLE[:GLOB] ...]",

@@ -22,22 +22,24 @@ async def space_closed(services: Services, job: SpaceClosed) -> None:
 
 
 async def _record_feedback(services: Services, space: Space) -> None:
-    """GitHub sends no webhook for a reaction."""
-    api, slug = services.github.installation(space.workspace_id), (await services.github.identity()).slug
+    """Reads the reactions to each finding's comment, for which GitHub sends no webhook."""
+    where, slug = Where.of(space), (await services.github.identity()).slug
+    api = where.api(services.github)
     resolved = {first async for first, thread in threads(api, space) if thread["isResolved"]}
-    async for comment in api.pages(f"{Where.of(space).path}/pulls/{space.number}/comments"):
+    async for comment in api.pages(f"/pulls/{space.number}/comments"):
         if number := finding_of(comment, slug):
             tally = comment.get("reactions", {})
             if tally.get(THUMBS_DOWN):
-                tally[THUMBS_DOWN] = int(await _a_maintainer_dislikes(services, Where.of(space), comment["id"]))
+                tally[THUMBS_DOWN] = int(await _a_maintainer_dislikes(services, where, comment["id"]))
             counts = {name: count for name, count in tally.items() if count and name not in ("url", "total_count")}
             async with services.db.workspace(space.workspace_id) as tx:
                 await feedback.record(tx, space.id, number, counts, resolved=comment["id"] in resolved)
 
 
 async def _a_maintainer_dislikes(services: Services, where: Where, comment_id: int) -> bool:
-    api = services.github.installation(where.installation_id)
-    async for reaction in api.pages(f"{where.path}/pulls/comments/{comment_id}/reactions", content=THUMBS_DOWN):
+    async for reaction in where.api(services.github).pages(
+        f"/pulls/comments/{comment_id}/reactions", content=THUMBS_DOWN
+    ):
         if reaction["user"] and await sync.can_write(services, where, reaction["user"]["login"]):
             return True
     return False

@@ -1,10 +1,9 @@
 """Turns a webhook's payload into the job that it calls for. Only the fields that are used are checked."""
 
-from collections.abc import Callable
 from datetime import datetime
 from typing import Annotated, Any
 
-from pydantic import BaseModel, Field
+from pydantic import AliasChoices, AliasPath, BaseModel, Field
 
 from app.github.commands.obeying import Obey, may_be_for_us
 from app.github.host import Where
@@ -18,9 +17,15 @@ Id = Annotated[int, Field(gt=0, lt=2**63)]
 Number = Annotated[int, Field(gt=0, lt=2**31)]
 Sha = Annotated[str, Field(pattern=r"^[0-9a-f]{40}$")]
 
+BRANCH = "refs/heads/"
 NEW_CODE = ("opened", "reopened", "synchronize", "ready_for_review")
-OTHER_NEWS = ("closed", "edited", "converted_to_draft", "labeled", "unlabeled")
-REPOSITORY_NEWS = ("created", "deleted", "renamed", "transferred", "archived", "unarchived", "privatized", "publicized")
+OTHER_CHANGES = ("closed", "edited", "converted_to_draft", "labeled", "unlabeled")
+REPO_CHANGES = ("created", "deleted", "renamed", "transferred", "archived", "unarchived", "privatized", "publicized")
+
+
+def _at(*paths: str, **options: Any) -> Any:
+    """Declares a field that is read from the first of these dotted paths that the payload has."""
+    return Field(validation_alias=AliasChoices(*(AliasPath(*path.split(".")) for path in paths)), **options)
 
 
 class Identified(BaseModel):
@@ -32,40 +37,6 @@ class User(BaseModel):
     type: str = "User"
 
 
-class Repository(Identified):
-    name: str
-    owner: User
-
-
-class InRepository(BaseModel):
-    action: str
-    installation: Identified
-    repository: Repository
-
-    @property
-    def where(self) -> Where:
-        found = self.repository
-        return Where(
-            installation_id=self.installation.id, repository_id=found.id, owner=found.owner.login, name=found.name
-        )
-
-
-class Commit(BaseModel):
-    sha: Sha
-
-
-class PullRequest(BaseModel):
-    number: Number
-    draft: bool = False
-    updated_at: datetime | None = None
-    head: Commit
-    base: Commit
-
-
-class PullRequestEvent(InRepository):
-    pull_request: PullRequest
-
-
 class Comment(Identified):
     body: str | None
     user: User | None
@@ -73,60 +44,8 @@ class Comment(Identified):
     in_reply_to_id: Id | None = None
 
 
-class Issue(BaseModel):
-    number: Number
-    pull_request: dict[str, Any] | None = None
-
-
-class IssueCommentEvent(InRepository):
-    issue: Issue
-    comment: Comment
-
-
-class ReviewCommentEvent(InRepository):
-    pull_request: Issue
-    comment: Comment
-
-
-class Check(BaseModel):
-    head_sha: Sha
-    external_id: str | None = None
-
-
-class Button(BaseModel):
-    identifier: str
-
-
-class CheckEvent(InRepository):
-    sender: User
-    check_run: Check | None = None
-    check_suite: Check | None = None
-    requested_action: Button | None = None
-
-
-class MergeGroup(BaseModel):
-    head_sha: Sha
-    base_ref: str
-
-
-class MergeGroupEvent(InRepository):
-    merge_group: MergeGroup
-
-
-class PushEvent(InRepository):
-    action: str = "pushed"
-    ref: str
-    forced: bool = False
-
-
-class InstallationEvent(BaseModel):
-    action: str
-    installation: Identified
-    repository: Identified | None = None
-
-
 def comment_job(where: Where, number: int, comment: Comment, *, inline: bool) -> Obey | None:
-    """Bots are never heard, so that no two of them can keep each other talking."""
+    """Returns the job for a comment that may be for Quorum. Bots are ignored, so that no two talk in a loop."""
     user, body = comment.user, comment.body or ""
     if user is None or user.type == "Bot" or user.login.endswith("[bot]"):
         return None
@@ -143,74 +62,113 @@ def comment_job(where: Where, number: int, comment: Comment, *, inline: bool) ->
     )
 
 
-def _pull_request(payload: dict[str, Any]) -> Job | None:
-    event = PullRequestEvent(**payload)
-    pull = event.pull_request
-    shas = (pull.head.sha, pull.base.sha) if event.action in NEW_CODE and not pull.draft else ()
-    return Sync(where=event.where, number=pull.number, updated_at=pull.updated_at, shas=shas)
+class Event(BaseModel):
+    installation: Identified
+
+    def job(self) -> Job | None:
+        raise NotImplementedError
 
 
-def _issue_comment(payload: dict[str, Any]) -> Job | None:
-    event = IssueCommentEvent(**payload)
-    on_pull = event.issue.pull_request is not None
-    return comment_job(event.where, event.issue.number, event.comment, inline=False) if on_pull else None
+class InstallationEvent(Event):
+    action: str
+    repository: Identified | None = None
+
+    def job(self) -> Job:
+        moved = self.repository.id if self.repository and self.action == "transferred" else None
+        return Refresh(installation_id=self.installation.id, transferred=moved)
 
 
-def _review_comment(payload: dict[str, Any]) -> Job | None:
-    event = ReviewCommentEvent(**payload)
-    return comment_job(event.where, event.pull_request.number, event.comment, inline=True)
+class InRepository(Event):
+    repository_id: Id = _at("repository.id")
+    owner: str = _at("repository.owner.login")
+    name: str = _at("repository.name")
+
+    @property
+    def where(self) -> Where:
+        return Where(self.installation.id, self.repository_id, self.owner, self.name)
 
 
-def _check(payload: dict[str, Any]) -> Job | None:
-    event = CheckEvent(**payload)
-    if (check := event.check_run or event.check_suite) is None:
-        raise ValueError("it names no check run or suite")
-    button = event.requested_action.identifier if event.requested_action else None
-    return Rerun(where=event.where, by=event.sender.login, button=button, **check.model_dump())
+class PullRequestEvent(InRepository):
+    action: str
+    number: Number = _at("pull_request.number")
+    draft: bool = _at("pull_request.draft", default=False)
+    updated_at: datetime | None = _at("pull_request.updated_at", default=None)
+    head_sha: Sha = _at("pull_request.head.sha")
+    base_sha: Sha = _at("pull_request.base.sha")
+
+    def job(self) -> Job:
+        shas = (self.head_sha, self.base_sha) if self.action in NEW_CODE and not self.draft else ()
+        return Sync(where=self.where, number=self.number, updated_at=self.updated_at, shas=shas)
 
 
-def _merge_group(payload: dict[str, Any]) -> Job | None:
-    event = MergeGroupEvent(**payload)
-    group = event.merge_group
-    return CheckGroup(where=event.where, head_sha=group.head_sha, base_ref=group.base_ref.removeprefix("refs/heads/"))
+class IssueCommentEvent(InRepository):
+    number: Number = _at("issue.number")
+    pull: dict[str, Any] | None = _at("issue.pull_request", default=None)
+    comment: Comment
+
+    def job(self) -> Job | None:
+        return None if self.pull is None else comment_job(self.where, self.number, self.comment, inline=False)
 
 
-def _push(payload: dict[str, Any]) -> Job | None:
-    event = PushEvent(**payload)
-    branch = event.ref.removeprefix("refs/heads/")
-    if branch == event.ref:
-        return None
-    return (BaseRewritten if event.forced else BranchPushed)(where=event.where, branch=branch)
+class ReviewCommentEvent(InRepository):
+    number: Number = _at("pull_request.number")
+    comment: Comment
+
+    def job(self) -> Job | None:
+        return comment_job(self.where, self.number, self.comment, inline=True)
 
 
-def _installation(payload: dict[str, Any]) -> Job | None:
-    event = InstallationEvent(**payload)
-    moved = event.repository.id if event.repository and event.action == "transferred" else None
-    return Refresh(installation_id=event.installation.id, transferred=moved)
+class CheckEvent(InRepository):
+    by: str = _at("sender.login")
+    head_sha: Sha = _at("check_run.head_sha", "check_suite.head_sha")
+    run_id: str | None = _at("check_run.external_id", default=None)
+    button: str | None = _at("requested_action.identifier", default=None)
+
+    def job(self) -> Job:
+        return Rerun(where=self.where, by=self.by, head_sha=self.head_sha, external_id=self.run_id, button=self.button)
 
 
-# By event, its actions that matter and what reads it.
-READERS: dict[str, tuple[tuple[str, ...], Callable[[dict[str, Any]], Job | None]]] = {
-    "pull_request": (NEW_CODE + OTHER_NEWS, _pull_request),
-    "issue_comment": (("created",), _issue_comment),
-    "pull_request_review_comment": (("created",), _review_comment),
-    "check_run": (("rerequested", "requested_action"), _check),
-    "check_suite": (("rerequested",), _check),
-    "merge_group": (("checks_requested",), _merge_group),
-    "installation": (("created", "deleted", "suspend", "unsuspend", "new_permissions_accepted"), _installation),
-    "installation_repositories": (("added", "removed"), _installation),
-    "installation_target": (("renamed",), _installation),
-    "repository": (REPOSITORY_NEWS, _installation),
+class MergeGroupEvent(InRepository):
+    head_sha: Sha = _at("merge_group.head_sha")
+    base_ref: str = _at("merge_group.base_ref")
+
+    def job(self) -> Job:
+        return CheckGroup(where=self.where, head_sha=self.head_sha, base_ref=self.base_ref.removeprefix(BRANCH))
+
+
+class PushEvent(InRepository):
+    ref: str
+    forced: bool = False
+
+    def job(self) -> Job | None:
+        kind = BaseRewritten if self.forced else BranchPushed
+        return kind(where=self.where, branch=self.ref.removeprefix(BRANCH)) if self.ref.startswith(BRANCH) else None
+
+
+# Each event's model, and the actions that matter.
+EVENTS: dict[str, tuple[type[Event], tuple[str | None, ...]]] = {
+    "pull_request": (PullRequestEvent, NEW_CODE + OTHER_CHANGES),
+    "issue_comment": (IssueCommentEvent, ("created",)),
+    "pull_request_review_comment": (ReviewCommentEvent, ("created",)),
+    "check_run": (CheckEvent, ("rerequested", "requested_action")),
+    "check_suite": (CheckEvent, ("rerequested",)),
+    "merge_group": (MergeGroupEvent, ("checks_requested",)),
+    "push": (PushEvent, (None,)),  # the one event that has no action
+    "installation": (InstallationEvent, ("created", "deleted", "suspend", "unsuspend", "new_permissions_accepted")),
+    "installation_repositories": (InstallationEvent, ("added", "removed")),
+    "installation_target": (InstallationEvent, ("renamed",)),
+    "repository": (InstallationEvent, REPO_CHANGES),
 }
 
 
+def matters(event: str, action: str | None) -> bool:
+    return event in EVENTS and (action or None) in EVENTS[event][1]
+
+
 def job_for(event: str, payload: Any) -> Job | None:
-    """None for what Quorum has no use for. Raises ValueError for a malformed payload."""
-    if event == "push" and isinstance(payload, dict):  # the one event that has no action
-        return _push(payload)
-    if event not in READERS:
+    """Returns None for a delivery that Quorum has no use for. Raises ValueError for a malformed payload."""
+    if event not in EVENTS:
         return None
-    if not isinstance(payload, dict) or not isinstance(payload.get("action"), str):
+    if not isinstance(payload, dict) or not (event == "push" or isinstance(payload.get("action"), str)):
         raise ValueError("it is not an object with an action")
-    actions, read = READERS[event]
-    return read(payload) if payload["action"] in actions else None
+    return EVENTS[event][0](**payload).job() if matters(event, payload.get("action")) else None

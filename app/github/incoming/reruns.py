@@ -31,7 +31,7 @@ class Rerun(Job):
 
 
 async def rerun(services: Services, job: Rerun) -> None:
-    """A fork's check names no pull request, so it is found by the run's own id, or else by its commit."""
+    """Reviews again. A fork's check names no pull request, so that is found by the run's id or by its commit."""
     if not await sync.can_write(services, job.where, job.by):
         return
     async with services.db.workspace(job.where.installation_id) as tx:

@@ -27,14 +27,11 @@ async def receive(store: Store, request: Request) -> Response:
     if not secret or not secret.get_secret_value() or not signature:
         return PlainTextResponse("The delivery is not signed, or no webhook secret is configured.", 401)
     body, digest = bytearray(), hmac.new(secret.get_secret_value().encode(), digestmod="sha256")
-    declared = request.headers.get("content-length", "")
-    if declared.isdecimal() and int(declared) > MAX_BYTES:
-        return _too_large()
     async for chunk in request.stream():
         body += chunk
         digest.update(chunk)
         if len(body) > MAX_BYTES:
-            return _too_large()
+            return PlainTextResponse(f"A delivery has {MAX_BYTES >> 20} MB at most.", 413)
     if not hmac.compare_digest(f"sha256={digest.hexdigest()}".encode(), signature.encode()):
         return PlainTextResponse("The signature does not match the webhook secret.", 401)
     event, delivery = request.headers.get("x-github-event"), request.headers.get("x-github-delivery", "")
@@ -66,7 +63,3 @@ def _payload(content_type: str, body: bytes) -> object:
     if content_type.lower().startswith("application/x-www-form-urlencoded"):
         return from_json(parse_qs(body.decode()).get("payload", [""])[0])
     return from_json(body)
-
-
-def _too_large() -> Response:
-    return PlainTextResponse(f"A delivery has {MAX_BYTES >> 20} MB at most.", 413)

@@ -4,7 +4,6 @@ import asyncio
 import logging
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, NamedTuple
 
@@ -45,7 +44,7 @@ class Named(NamedTuple):
     number: int
 
 
-def note(undiscussed: Undiscussed, pull: dict[str, Any]) -> None:
+def remember_if_undiscussed(undiscussed: Undiscussed, pull: dict[str, Any]) -> None:
     """Remembers a pull request on which nothing has been said. GitHub counts no reviews, but each is an update."""
     state = pull["id"], datetime.fromisoformat(pull["updated_at"])
     if state in undiscussed:
@@ -54,32 +53,26 @@ def note(undiscussed: Undiscussed, pull: dict[str, Any]) -> None:
         undiscussed.append(state)
 
 
-@dataclass(frozen=True)
-class Discussions:
-    store: Store
-    github: GitHub
-    undiscussed: Undiscussed
-
-    async def read(self, space: Space) -> Discussion:
-        """Empty if GitHub does not give it."""
-        if space.is_local:
-            return Discussion()
-        named = named_issues(space, self.store.settings.github_url)
-        if not named and (space.pr_id, space.updated_at) in self.undiscussed:
-            return Discussion()
-        query = QUERY % "\n".join(ISSUE % (index, *issue) for index, issue in enumerate(named))
-        api = self.github.installation(space.workspace_id)
-        try:
-            async with asyncio.timeout(SECONDS):
-                answer = await api.graphql(query, partial=True, owner=space.owner, name=space.name, number=space.number)
-        except (GitHubError, TimeoutError) as error:
-            log.warning("The review goes on without the pull request's issues and comments: %r", error)
-            return Discussion()
-        return await asyncio.to_thread(_discussion, space, named, answer)
+async def read(store: Store, github: GitHub, undiscussed: Undiscussed, space: Space) -> Discussion:
+    """Returns an empty discussion if GitHub fails."""
+    if space.is_local:
+        return Discussion()
+    named = named_issues(space, store.settings.github_url)
+    if not named and (space.pr_id, space.updated_at) in undiscussed:
+        return Discussion()
+    query = QUERY % "\n".join(ISSUE % (index, *issue) for index, issue in enumerate(named))
+    api = github.installation(space.workspace_id)
+    try:
+        async with asyncio.timeout(SECONDS):
+            answer = await api.graphql(query, partial=True, owner=space.owner, name=space.name, number=space.number)
+    except (GitHubError, TimeoutError) as error:
+        log.warning("The review goes on without the pull request's issues and comments: %r", error)
+        return Discussion()
+    return await asyncio.to_thread(_discussion, space, named, answer)
 
 
 def named_issues(space: Space, github_url: str) -> dict[Named, bool]:
-    """Each with whether the pull request closes it. Those that it closes come first."""
+    """Maps each issue that the pull request names to whether it closes it. Those that it closes come first."""
     address = rf"{re.escape(github_url.rstrip('/'))}/{_REPOSITORY}/issues/"
     text = re.sub(address, r"\g<owner>/\g<name>#", visible(f"{space.title}\n{space.body}"), flags=re.I | re.A)
     named: dict[Named, bool] = {}
@@ -96,7 +89,7 @@ def _discussion(space: Space, named: dict[Named, bool], answer: dict[str, Any]) 
 
 
 def _issues(space: Space, named: dict[Named, bool], answer: dict[str, Any]) -> Iterator[Issue]:
-    """The App may read more than the pull request's readers can, and a finding could repeat what it read."""
+    """Yields the issues that the pull request's readers could open too, since a finding may repeat them."""
     for index, (reference, closes) in enumerate(named.items()):
         if issue := (answer.get(f"issue{index}") or {}).get("issue"):
             home = issue["repository"]["nameWithOwner"]
@@ -107,7 +100,7 @@ def _issues(space: Space, named: dict[Named, bool], answer: dict[str, Any]) -> I
 
 
 def _remarks(pull: dict[str, Any]) -> list[Remark]:
-    """The newest that there is room for, without bots' comments, commands and what a maintainer has hidden."""
+    """Returns the newest comments that fit, without those of bots, commands and what a maintainer has hidden."""
     comments = [*_nodes(pull, "comments"), *_nodes(pull, "reviews")]
     for thread in _nodes(pull, "reviewThreads"):
         place = f"{thread['path']}:{thread['line']}" if thread["line"] else thread["path"]

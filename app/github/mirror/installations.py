@@ -1,13 +1,12 @@
-"""Keeps workspaces and their repositories as GitHub has them. A webhook is only a hint to look."""
+"""Keeps workspaces and their repositories as GitHub has them. A webhook only says when to read them."""
 
 import itertools
-import logging
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import partial
 from typing import Any
 
-from app.github.api.client import GitHubError
+from app.github.api.client import only_logged
 from app.github.mirror import installation_records, sync
 from app.github.services import Services
 from app.review.round import lifecycle
@@ -19,7 +18,6 @@ from app.review.workspace.workspaces import LOCAL, Repository, Workspace
 from app.store.database import Tx, lock
 from app.store.queue.jobs import Job
 
-log = logging.getLogger(__name__)
 because = partial(phrase, "installation.j2")
 
 PAGE = 100
@@ -28,7 +26,7 @@ PAGE = 100
 class Refresh(Job):
     priority = 2
     attempts = 12
-    at_once = 1  # so that a later hint's reading is stored later
+    at_once = 1  # so that an older answer never overwrites a newer one
 
     installation_id: int
     transferred: int | None = None  # a repository, whose former owner's installation is told nothing
@@ -51,17 +49,15 @@ async def refresh(services: Services) -> None:
     """Learns every installation, and the repositories of each. One that fails holds up no other."""
     await learn_all(services)
     for workspace in await active(services):
-        try:
+        with only_logged(f"The repositories of {workspace.account} were not listed"):
             await learn_repositories(services, workspace.id, {})
-        except GitHubError as error:
-            log.warning("The repositories of %s were not listed: %s", workspace.account, error)
 
 
 async def refresh_one(services: Services, job: Refresh) -> None:
     wanted = {job.installation_id}
     if job.transferred:
         async with services.db.system() as tx:
-            wanted |= await installation_records.holders(tx, job.transferred)
+            wanted |= await installation_records.workspaces_with(tx, job.transferred)
     for installation_id in wanted:
         await _look_up(services, installation_id)
     for workspace in await active(services):
@@ -90,7 +86,7 @@ async def learn_all(services: Services) -> None:
 async def learn_repositories(
     services: Services, installation_id: int, pages: dict[int, RepositoryPage]
 ) -> dict[int, Listed]:
-    """`pages` keeps the listing from one call to the next, so that an unchanged page costs no quota."""
+    """Stores an installation's repositories. `pages` caches the listing, so that an unchanged page costs no quota."""
     async with services.db.workspace(installation_id) as tx:
         had = {known.id for known in await directory.repositories(tx) if not known.removed_at}
     listed = await _list(services, installation_id, pages)
@@ -108,7 +104,7 @@ async def learn_repositories(
             if found.removed_at or found.archived:
                 await _cancel_rounds(tx, because("removed" if found.removed_at else "archived"), found.id)
             elif before and (before.removed_at or before.archived):
-                await installation_records.take_up(tx, found.id)
+                await installation_records.retry_failed_writes(tx, found.id)
     return listed
 
 
@@ -152,7 +148,7 @@ async def _learn(services: Services, found: dict[str, Any]) -> None:
         if workspace.suspended:
             await _cancel_rounds(tx, because("suspended"))
         elif known and (known.suspended or known.removed_at or permissions not in (None, found["permissions"])):
-            await installation_records.take_up(tx)
+            await installation_records.retry_failed_writes(tx)
 
 
 async def _list(services: Services, installation_id: int, pages: dict[int, RepositoryPage]) -> dict[int, Listed]:
@@ -161,9 +157,7 @@ async def _list(services: Services, installation_id: int, pages: dict[int, Repos
         kept = pages[number].etag if number in pages else None
         data, etag = await api.get_if_changed("/installation/repositories", kept, per_page=PAGE, page=number)
         if data is not None:
-            pages[number] = RepositoryPage(
-                etag, data["total_count"], [_listed(found) for found in data["repositories"]]
-            )
+            pages[number] = RepositoryPage(etag, data["total_count"], list(map(_listed, data["repositories"])))
         listed |= {each.repository.id: each for each in pages[number].listed}
         if number * PAGE >= pages[number].total:
             break

@@ -32,13 +32,13 @@ class Found:
 
 
 async def latest(github: GitHub, workspace_id: int, repositories: Sequence[Repository], words: str, most: int) -> Found:
-    """Up to `most` from each repository. `words` are looked for in the title, and as an author or a number."""
-    api, found = github.installation(workspace_id), Found([], [])
+    """Lists up to `most` from each repository that have `words` in their title, or as their author or number."""
+    found = Found([], [])
 
     async def ask(repository: Repository) -> None:
-        path, wanted = f"{Where.within(workspace_id, repository).path}/pulls", most
+        api, wanted = Where.within(workspace_id, repository).api(github), most
         try:
-            async for listed in api.pages(path, sort="updated", direction="desc"):
+            async for listed in api.pages("/pulls", sort="updated", direction="desc"):
                 if (pull := OpenPull(**listed)).matches(words):
                     found.pulls.append((repository, pull))
                     wanted -= 1

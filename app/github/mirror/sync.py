@@ -1,4 +1,4 @@
-"""Webhooks and polls are hints. Each wakes this job, which reads the pull request as it is now."""
+"""Reads a pull request's present state from GitHub. A webhook or a poll only says when to read it."""
 
 import asyncio
 import contextlib
@@ -32,17 +32,8 @@ class Sync(Job):
 
     where: Where
     number: int
-    updated_at: datetime | None = None  # of the hint; an answer from before it comes from a replica that lags
+    updated_at: datetime | None = None  # as the webhook or poll had it; an older answer is from a replica that lags
     shas: tuple[str, ...] = ()  # the commits that a review will most likely need
-
-
-class BaseRewritten(Job):
-    """A branch was force-pushed, of which GitHub tells the pull requests into it nothing."""
-
-    priority = 1
-
-    where: Where
-    branch: str
 
 
 class BranchPushed(Job):
@@ -54,17 +45,21 @@ class BranchPushed(Job):
     branch: str
 
 
+class BaseRewritten(BranchPushed):
+    """A branch was force-pushed. GitHub sends no event for the pull requests into it."""
+
+
 async def sync(services: Services, job: Sync) -> None:
-    line = services.line(job.where.installation_id, "reading")
+    limit = services.job_limit(job.where.installation_id, "reading")
 
     async def prefetch() -> None:
         with contextlib.suppress(GitHubError):
-            if job.shas and not line.locked() and await admitted(services, job.where.owner):
+            if job.shas and not limit.locked() and await admitted(services, job.where.owner):
                 await services.host.prefetch(job.where, list(job.shas))
 
     async def reading() -> Space | None:
         try:
-            async with line:
+            async with limit:
                 return await read(services, job.where, job.number)
         except Refused as refusal:
             log.info("Left alone: %s", refusal)
@@ -76,12 +71,12 @@ async def sync(services: Services, job: Sync) -> None:
 
 
 async def read(services: Services, where: Where, number: int, *, quietly: bool = False) -> Space:
-    """Makes sure of the pull request's space, and starts what is due unless `quietly`. Raises Refused."""
+    """Stores the pull request as GitHub has it, and starts any review that is due unless `quietly`. Raises Refused."""
     async with services.db.connection() as connection:
         ticket = await spaces.ticket(connection)
+    api = where.api(services.github)
     try:
-        api = services.github.installation(where.installation_id)
-        pull, identity = await asyncio.gather(api.get(f"{where.path}/pulls/{number}"), services.github.identity())
+        pull, identity = await asyncio.gather(api.get(f"/pulls/{number}"), services.github.identity())
     except GitHubError as error:
         if error.status in (403, 404, 410, 451) and not error.transient:
             raise Refused(f"{where.slug}#{number} cannot be read. {error}") from None
@@ -89,13 +84,13 @@ async def read(services: Services, where: Where, number: int, *, quietly: bool =
     home, author = pull["base"]["repo"], (pull["user"] or {}).get("login", "ghost")
     if not await admitted(services, home["owner"]["login"], home["owner"]["id"]):
         raise Refused(f"The account {home['owner']['login']} is not among the operator's admitted accounts.")
-    discussion.note(services.undiscussed, pull)
+    discussion.remember_if_undiscussed(services.undiscussed, pull)
     forked = (pull["head"]["repo"] or {}).get("id") != home["id"]
     # An App is no collaborator. With a branch in the repository, it is one that the maintainers have let in.
     is_own_app = not forked and (pull["user"] or {}).get("type") == "Bot"
     outside = not (is_own_app or await can_write(services, where, author))
     association = _association(pull, author, outside, identity.slug)
-    merge_base = await _look_at_base(services, where, association)
+    merge_base = await _check_base(services, where, association)
     async with services.db.workspace(where.installation_id) as tx:
         known = await workspaces.get(tx)
         if home["id"] != where.repository_id or (known and known.account_id not in (0, home["owner"]["id"])):
@@ -104,11 +99,11 @@ async def read(services: Services, where: Where, number: int, *, quietly: bool =
         await workspaces.learn(tx, workspace_of(where.installation_id, home["owner"]))
         repository = repository_of(home)
         await workspaces.learn_repository(tx, repository)
-        # That the pull request could be read may be the first news that it is within reach again.
+        # A successful read may be the first sign that the App has access again.
         if known and (known.suspended or known.removed_at):
-            await installation_records.take_up(tx)
+            await installation_records.retry_failed_writes(tx)
         elif had and (had.removed_at or had.archived) and not repository.archived:
-            await installation_records.take_up(tx, repository.id)
+            await installation_records.retry_failed_writes(tx, repository.id)
         quietly = quietly or repository.archived
         return await lifecycle.notice(tx, association, ticket, quietly=quietly, merge_base=merge_base)
 
@@ -120,7 +115,7 @@ async def sync_into(services: Services, job: BaseRewritten) -> None:
 
 
 async def read_rules(services: Services, job: BranchPushed) -> None:
-    """Any one pull request into the branch will do. If the rules have changed, all of them are judged again."""
+    """Reads a branch's rules through any one pull request into it. If they have changed, all are judged again."""
     async with services.db.workspace(job.where.installation_id) as tx:
         into = await spaces.open_into(tx, job.where.repository_id, job.branch)
     for space in into:
@@ -129,7 +124,7 @@ async def read_rules(services: Services, job: BranchPushed) -> None:
             return
 
 
-async def _look_at_base(services: Services, where: Where, pull: ReviewSpaceAssociation) -> str | None:
+async def _check_base(services: Services, where: Where, pull: ReviewSpaceAssociation) -> str | None:
     """Reads the base's rules if it has moved, and returns the merge base, which changes if it was rewound.
 
     Neither is needed for a new head, whose round will look for itself, unless that round cannot start.
@@ -162,8 +157,7 @@ async def admitted(services: Services, login: str, account_id: int | None = None
 
 
 async def can_write(services: Services, where: Where, login: str) -> bool:
-    api = services.github.installation(where.installation_id)
-    answer = await api.find(f"{where.path}/collaborators/{quote(login, safe='')}/permission")
+    answer = await where.api(services.github).find(f"/collaborators/{quote(login, safe='')}/permission")
     return answer is not None and answer["permission"] in ("admin", "write")
 
 

@@ -1,7 +1,6 @@
-"""Keeps a round's check run as the round is."""
+"""Creates and updates a round's check run."""
 
 import asyncio
-from collections.abc import AsyncIterator
 from typing import Any
 
 from app.github.outgoing import merge_groups
@@ -23,7 +22,7 @@ BUTTONS = [
 
 
 async def show_check(sending: Sending, post: ShowCheck) -> None:
-    """GitHub heeds a commit's newest run. So a late write makes none for a round that a later one has replaced."""
+    """Updates a round's check run. It creates none for a replaced round, since GitHub uses a commit's newest."""
     async with sending.tx() as tx:
         found = await _load(tx, post.round_id)
         last = await rounds.last_of_space_at(tx, found.space.id, found.round.head_sha)
@@ -46,52 +45,37 @@ async def _show(sending: Sending, found: Overview, annotate: list[Finding], *, m
     # The time tells this round from one with the same id in a database that was since replaced.
     external_id = f"{found.space.number}:{round.id}:{round.created_at.timestamp():.0f}"
     still_open = {finding.number for finding in found.open}
-    check_id = round.check_id
     annotations = [_annotation(finding) for finding in annotate if finding.number in still_open]
-    if check_id is None:
-        if sending.write.maybe_sent or not round.open:
-            check_id = await find_run(sending, round.head_sha, external_id)
-        created = check_id is None
-        if created and not may_create:
+    if (check_id := round.check_id) is None:
+        earlier = await runs_at(sending, round.head_sha) if sending.write.maybe_sent or not round.open else []
+        existing = next((run for run in earlier if run["external_id"] == external_id), None)
+        if not (existing or may_create):
             return
-        if check_id is None:
-            begun = {"name": NAME, "head_sha": round.head_sha, "external_id": external_id, "status": "in_progress"}
-            check_id = (await sending.post("/check-runs", begun | body | _ending(found)))["id"]
+        begun = {"name": NAME, "head_sha": round.head_sha, "external_id": external_id, "status": "in_progress"}
+        check_id = (existing or await sending.post("/check-runs", begun | body))["id"]
         async with sending.tx() as tx:
             await rounds.update(tx, round.id, check_id=check_id)
-        if created and not annotations:
+        if not (existing or annotations):
             return
     if annotations and sending.write.maybe_sent:  # an update appends them
-        arrived = {_finding_of(each) async for each in sending.pages(f"/check-runs/{check_id}/annotations")}
+        arrived = {_finding_of(each) async for each in sending.api.pages(f"/check-runs/{check_id}/annotations")}
         annotations = [each for each in annotations if _finding_of(each) not in arrived]
     for start in range(0, len(annotations) or 1, ANNOTATIONS_AT_ONCE):
         batch = {"annotations": annotations[start : start + ANNOTATIONS_AT_ONCE]} if annotations else {}
-        await sending.patch(f"/check-runs/{check_id}", body | _ending(found) | {"output": body["output"] | batch})
+        await sending.patch(f"/check-runs/{check_id}", body | {"output": body["output"] | batch})
 
 
-async def runs_at(sending: Sending, head_sha: str) -> AsyncIterator[Any]:
-    app_id = (await sending.services.github.identity()).id
-    async for run in sending.pages(
-        f"/commits/{head_sha}/check-runs", "check_runs", check_name=NAME, app_id=app_id, filter="all"
-    ):
-        if run["external_id"] and run["app"]["id"] == app_id:
-            yield run
-
-
-async def find_run(sending: Sending, head_sha: str, external_id: str) -> int | None:
-    async for run in runs_at(sending, head_sha):
-        if run["external_id"] == external_id:
-            return int(run["id"])
-    return None
+async def runs_at(sending: Sending, head_sha: str) -> list[Any]:
+    """Lists the App's own check runs at a commit."""
+    app_id, path = (await sending.services.github.identity()).id, f"/commits/{head_sha}/check-runs"
+    runs = sending.api.pages(path, "check_runs", check_name=NAME, app_id=app_id, filter="all")
+    return [run async for run in runs if run["external_id"] and run["app"]["id"] == app_id]
 
 
 def _body(found: Overview, links: Links) -> dict[str, Any]:
     output = {"title": safe_text.cut(found.headline, 250), "summary": overview.summary(found, links)}
-    return {"output": output, **({"details_url": links.details} if links.details else {})}
-
-
-def _ending(found: Overview) -> dict[str, Any]:
-    return {"status": "completed", "conclusion": found.conclusion, "actions": BUTTONS} if found.conclusion else {}
+    ending = {"status": "completed", "conclusion": found.conclusion, "actions": BUTTONS} if found.conclusion else {}
+    return {"output": output, **ending, **({"details_url": links.details} if links.details else {})}
 
 
 def _annotation(finding: Finding) -> dict[str, Any]:

@@ -3,11 +3,11 @@
 import asyncio
 import contextlib
 import re
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator
 from typing import Any
 
-from app.github.api.client import Api, GitHubError
-from app.github.markers import finding_of, mark_of, marked
+from app.github.api.client import Api, GitHubError, ignoring
+from app.github.markers import marked
 from app.github.outgoing.sending import Sending
 from app.review.core import transitions
 from app.review.storage import findings, lessons, posts, rounds, spaces
@@ -17,7 +17,8 @@ from app.review.storage.posts import NoteThread, Placed, PostReview, React, Repl
 from app.review.storage.spaces import Space
 from app.review.text.wording import phrase
 from app.review.views import overview, review_body
-from app.review.views.overview import Links
+from app.review.views.overview import Links, Overview
+from app.store.database import Tx
 
 THREADS = """query($owner: String!, $name: String!, $number: Int!, $after: String) {
   repository(owner: $owner, name: $name) { pullRequest(number: $number) { reviewThreads(first: 100, after: $after) {
@@ -29,49 +30,54 @@ HUNK = re.compile(r"^@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@", re.MULTILINE)
 
 
 async def post_review(sending: Sending, post: PostReview) -> None:
-    """One bad anchor rejects a whole review, without saying which. Each further try is less ambitious."""
+    """Posts a round's findings as one review. Those whose inline comment GitHub refuses become annotations."""
     async with sending.tx() as tx:
         space = await spaces.get(tx, post.space_id)
         now = await review_body.overview_now(tx, space)
-    path, links = f"/pulls/{space.number}/reviews", Links(sending.services.store.settings, space)
+    refused = []
+    if sending.write.maybe_sent and await sending.find(f"/pulls/{space.number}/reviews"):
+        refused = await _without_comment(sending, space, post)
+    elif wanted := await _still_open(sending, post):
+        posted = await _send_review(sending, space, post.head_sha, now, wanted)
+        refused = [each.finding for each in wanted if each not in posted]
+    if refused:
+        await _annotate_instead(sending, post, refused)
 
-    def compose(entries: Sequence[Placed]) -> dict[str, Any]:
-        body = marked(review_body.text(entries, post.head_sha, now, links), sending.write.marker)
+
+async def _send_review(
+    sending: Sending, space: Space, head_sha: str, now: Overview, wanted: list[Placed]
+) -> list[Placed]:
+    """Tries with fewer and fewer inline comments, and returns the findings as they were placed in the end.
+
+    GitHub rejects a whole review for one comment on a line that it does not accept, without saying which.
+    """
+    links = Links(sending.services.store.settings, space)
+
+    def compose(entries: list[Placed]) -> dict[str, Any]:
+        body = marked(review_body.text(entries, head_sha, now, links), sending.write.marker)
         return {"event": "COMMENT", "body": body, "comments": [_inline(each, links) for each in entries if each.lines]}
 
-    async def accepted(entries: Sequence[Placed]) -> bool:
-        try:
-            await sending.post(path, await asyncio.to_thread(compose, entries) | {"commit_id": post.head_sha})
-        except GitHubError as error:
-            if error.status != 422:
-                raise
-            return False
-        return True
+    async def send(entries: list[Placed], **commit: str) -> list[Placed]:
+        await sending.post(f"/pulls/{space.number}/reviews", await asyncio.to_thread(compose, entries) | commit)
+        return entries
 
-    if await sending.arrived_in(path):
-        await _unthread(sending, post, await _without_comment(sending, space, post))
-        return
-    if not (entries := await _still_open(sending, post)) or await accepted(entries):
-        return
-    checked = await _on_githubs_diff(sending, space, entries)
-    listed = [each.model_copy(update={"lines": None}) for each in entries]
-    if checked in (entries, listed) or not await accepted(checked):
-        checked = listed
-        if not await accepted(listed):
-            await sending.post(path, compose(listed))  # the commit was pushed away
-    await _unthread(sending, post, [a.finding for a, b in zip(entries, checked, strict=True) if a.lines != b.lines])
+    with ignoring(422):
+        return await send(wanted, commit_id=head_sha)
+    all_in_body = [each.model_copy(update={"lines": None}) for each in wanted]
+    if (fitting := await _on_githubs_diff(sending, space, wanted)) not in (wanted, all_in_body):
+        with ignoring(422):
+            return await send(fitting, commit_id=head_sha)
+    with ignoring(422):
+        return await send(all_in_body, commit_id=head_sha)
+    return await send(all_in_body)  # a force-push has removed the commit
 
 
 async def _still_open(sending: Sending, post: PostReview) -> list[Placed]:
-    """A review that was held up leaves out what has been closed since, and gives the rest their present wording."""
+    """Returns the findings that are still open, in their present wording, and marks the others as not posted."""
     entries = []
     async with sending.tx() as tx:
         await spaces.locked(tx, post.space_id)
-        now = {
-            finding.number: finding
-            for finding in await findings.of(tx, post.space_id)
-            if finding.posted_in == post.round_id
-        }
+        now = await _posted_by(tx, post)
         for placed in (each for each in post.findings if each.finding.number in now):
             if (finding := now[placed.finding.number]).status == "open":
                 as_placed = placed.finding.model_copy(update=finding.model_dump(include={"title", "body", "priority"}))
@@ -82,20 +88,20 @@ async def _still_open(sending: Sending, post: PostReview) -> list[Placed]:
 
 
 async def _without_comment(sending: Sending, space: Space, post: PostReview) -> list[Finding]:
-    """The answer that was lost may have been to a less ambitious try."""
-    slug = (await sending.services.github.identity()).slug
-    commented = {finding_of(comment, slug) async for comment in sending.pages(f"/pulls/{space.number}/comments")}
+    """Returns the findings that lack their inline comment in a review that arrived although its answer was lost."""
+    commented = {mark for mark, _ in await sending.own(f"/pulls/{space.number}/comments")}
     async with sending.tx() as tx:
-        due = {
-            finding.number
-            for finding in await findings.of(tx, space.id)
-            if finding.posted_in == post.round_id and finding.threaded
-        }
-    return [each.finding for each in post.findings if each.finding.number in due - commented]
+        now = await _posted_by(tx, post)
+    lacking = {number for number, finding in now.items() if finding.threaded and finding.id not in commented}
+    return [each.finding for each in post.findings if each.finding.number in lacking]
 
 
-async def _unthread(sending: Sending, post: PostReview, refused: list[Finding]) -> None:
-    """Findings that were to have a comment, and got none, become annotations like the others in the body."""
+async def _posted_by(tx: Tx, post: PostReview) -> dict[int, Finding]:
+    return {each.number: each for each in await findings.of(tx, post.space_id) if each.posted_in == post.round_id}
+
+
+async def _annotate_instead(sending: Sending, post: PostReview, refused: list[Finding]) -> None:
+    """Records that these findings have no thread, and annotates the check with them like others in the body."""
     async with sending.tx() as tx:
         space = await spaces.locked(tx, post.space_id)
         for finding in refused:
@@ -106,7 +112,7 @@ async def _unthread(sending: Sending, post: PostReview, refused: list[Finding]) 
 
 
 async def note_thread(sending: Sending, post: NoteThread) -> None:
-    """Says what is true now. If the status has changed again, a later write says so, and this one is dropped."""
+    """Tells a thread its finding's status, unless that has changed again, which a later write will tell."""
     async with sending.tx() as tx:
         space, finding = await spaces.get(tx, post.space_id), await findings.get(tx, post.space_id, post.finding.number)
         lesson = await lessons.of_dismissal(tx, space.repository_id, space.number, finding.number)
@@ -116,12 +122,12 @@ async def note_thread(sending: Sending, post: NoteThread) -> None:
     if thread is None:
         return
     # With no reply from the App, a thread says that its finding is open.
-    said = next((mark for mark in reversed(marks) if mark.startswith("is-")), None if marks else "is-open")
-    if said != f"is-{finding.status}" and str(sending.write.marker) not in marks:
+    said = next((each for each in reversed(marks) if each.startswith("is-")), None if marks else "is-open")
+    mark = f"is-{finding.status}"
+    if said != mark and str(sending.write.marker) not in marks:
         links = Links(sending.services.store.settings, space)
         body = phrase("comments.j2", "note", finding=finding, links=links, lesson=lesson)
-        path = f"/pulls/{space.number}/comments/{thread}/replies"
-        await sending.post(path, {"body": marked(body, f"is-{finding.status}")})
+        await sending.post(f"/pulls/{space.number}/comments/{thread}/replies", {"body": marked(body, mark)})
     if (await sending.services.github.permissions(space.workspace_id)).get("contents") == "write":
         with contextlib.suppress(GitHubError):  # the reply has said it all, so a refusal here is no failure
             await set_resolved(sending.api, space, thread, finding.status != "open")
@@ -138,19 +144,14 @@ async def restate(sending: Sending, post: Restate) -> None:
     if thread and mark != next((each for each in reversed(marks) if each.startswith("says-")), None):
         links = Links(sending.services.store.settings, space)
         body = phrase("comments.j2", "remains", finding=finding, head=post.head_sha, links=links)
-        path = f"/pulls/{space.number}/comments/{thread}/replies"
-        await sending.post(path, {"body": marked(body, mark)})
+        await sending.post(f"/pulls/{space.number}/comments/{thread}/replies", {"body": marked(body, mark)})
 
 
 async def _thread_of(sending: Sending, space: Space, finding: Finding) -> tuple[int | None, list[str]]:
     """The id of a finding's comment, unless that was deleted, and the marks of the App's replies to it."""
-    slug = (await sending.services.github.identity()).slug
-    comments = [comment async for comment in sending.pages(f"/pulls/{space.number}/comments")]
-    thread = next(
-        (comment["id"] for comment in reversed(comments) if finding_of(comment, slug) == finding.number), None
-    )
-    replies = (comment for comment in comments if thread and comment.get("in_reply_to_id") == thread)
-    return thread, [mark for comment in replies if (mark := mark_of(comment, slug))]
+    own = await sending.own(f"/pulls/{space.number}/comments")
+    thread = next((comment["id"] for mark, comment in reversed(own) if mark == finding.id), None)
+    return thread, [mark for mark, comment in own if thread and comment.get("in_reply_to_id") == thread]
 
 
 async def reply(sending: Sending, post: Reply) -> None:
@@ -160,17 +161,14 @@ async def reply(sending: Sending, post: Reply) -> None:
             if (await findings.get(tx, post.space_id, finding)).status != status:
                 return
     listing = f"/pulls/{number}/comments" if post.thread else f"/issues/{number}/comments"
-    if not await sending.arrived_in(listing):
+    if not (sending.write.maybe_sent and await sending.find(listing)):
         path = f"{listing}/{post.thread}/replies" if post.thread else listing
         await sending.post(path, {"body": marked(post.body, sending.write.marker)})
 
 
 async def react(sending: Sending, post: React) -> None:
-    try:
+    with ignoring(404):  # the comment was deleted
         await sending.post(f"/{post.comment}/reactions", {"content": "eyes"})
-    except GitHubError as error:
-        if error.status != 404:  # the comment was deleted
-            raise
 
 
 def _inline(placed: Placed, links: Links) -> dict[str, Any]:
@@ -185,9 +183,10 @@ def _inline(placed: Placed, links: Links) -> dict[str, Any]:
     return comment | ({"start_line": start, "start_side": side} if start < end else {})
 
 
-async def _on_githubs_diff(sending: Sending, space: Space, entries: Sequence[Placed]) -> list[Placed]:
-    """GitHub's diff can differ from git's, and has no lines at all for a large file."""
-    patches = {file["filename"]: file.get("patch", "") async for file in sending.pages(f"/pulls/{space.number}/files")}
+async def _on_githubs_diff(sending: Sending, space: Space, entries: list[Placed]) -> list[Placed]:
+    """Moves to the review's body each finding outside GitHub's diff, which can differ from git's or omit a file."""
+    files = sending.api.pages(f"/pulls/{space.number}/files")
+    patches = {file["filename"]: file.get("patch", "") async for file in files}
 
     def fits(placed: Placed) -> bool:
         hunks = (
@@ -207,14 +206,8 @@ async def set_resolved(api: Api, space: Space, comment_id: int, resolved: bool) 
 
 
 async def threads(api: Api, space: Space) -> AsyncIterator[tuple[int, Any]]:
-    """Each review thread, after the id of its first comment."""
-    page = {"hasNextPage": True, "endCursor": None}
-    while page["hasNextPage"]:
-        answer = await api.graphql(
-            THREADS, owner=space.owner, name=space.name, number=space.number, after=page["endCursor"]
-        )
-        found = answer["repository"]["pullRequest"]["reviewThreads"]
-        for thread in found["nodes"]:
-            for first in thread["comments"]["nodes"]:
-                yield int(first["fullDatabaseId"]), thread
-        page = found["pageInfo"]
+    """Yields each review thread, after the id of its first comment."""
+    pull = {"owner": space.owner, "name": space.name, "number": space.number}
+    async for thread in api.nodes(THREADS, "repository.pullRequest.reviewThreads", **pull):
+        for first in thread["comments"]["nodes"]:
+            yield int(first["fullDatabaseId"]), thread

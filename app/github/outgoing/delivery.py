@@ -1,4 +1,4 @@
-"""Empties a lane of the outbox, in order."""
+"""Sends the writes in one lane of the outbox, in order."""
 
 import logging
 from collections.abc import Awaitable, Callable
@@ -40,12 +40,12 @@ SENDERS: dict[type[BaseModel], Callable[[Sending, Any], Awaitable[None]]] = {
 
 
 async def deliver(services: Services, job: Deliver) -> None:
-    # A burst is mostly checks, which reviews and replies do not wait behind.
-    async with services.line(job.workspace_id, job.lane.partition(":")[0]):
-        await _empty(services, job)
+    # Each kind of lane has its own limit, so that reviews and replies do not wait behind a burst of checks.
+    async with services.job_limit(job.workspace_id, job.lane.partition(":")[0]):
+        await _send_all(services, job)
 
 
-async def _empty(services: Services, job: Deliver) -> None:
+async def _send_all(services: Services, job: Deliver) -> None:
     delivered = None
     while True:
         async with services.db.workspace(job.workspace_id) as tx:
@@ -61,6 +61,7 @@ async def _empty(services: Services, job: Deliver) -> None:
 
 
 async def _attempt(sending: Sending) -> tuple[str, str | None, float]:
+    """Returns the write's new status, its error, and the seconds until the next attempt."""
     write = sending.write
     kind, send = next((kind, send) for kind, send in SENDERS.items() if kind.__name__ == write.kind)
     try:

@@ -29,7 +29,7 @@ async def get(tx: Tx, repository_id: int, head_sha: str) -> Group | None:
 
 
 async def save(tx: Tx, group: Group) -> None:
-    """A commit's pull requests never change, so they are kept once they are known."""
+    """Stores a group. Its pull requests never change, so once they are known they are not replaced."""
     await tx.execute("DELETE FROM merge_groups WHERE created_at < now() - interval '7 days'")
     await tx.execute(
         """INSERT INTO merge_groups (repository_id, head_sha, base_ref, pulls) VALUES ($1, $2, $3, $4)
@@ -44,7 +44,7 @@ async def show(tx: Tx, repository_id: int, head_sha: str, *, anew: bool = False)
 
 
 async def follow(tx: Tx, space: Space, round: Round) -> None:
-    """Whenever a round's check is shown, so are those of the groups that have its commit."""
+    """Updates the check of each group that holds this round's commit."""
     query = "SELECT head_sha FROM merge_groups WHERE repository_id = $1 AND pulls ->> $2 = $3"
     for row in await tx.fetch(query, space.repository_id, str(space.number), round.head_sha):
         await show(tx, space.repository_id, row["head_sha"])

@@ -4,7 +4,6 @@ import contextlib
 import logging
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
 
 from app.github.api.client import GitHubError
 from app.github.host import Where
@@ -48,7 +47,7 @@ class CheckGroup(Job):
     base_ref: str
     by: str | None = None  # who pressed Re-run
     press: str = ""  # names that press, which is acted on once
-    looks: int = 0
+    looks: int = 0  # how often the queue was read without finding the commit
 
 
 @dataclass(frozen=True)
@@ -64,7 +63,7 @@ class Member:
 
 
 def conclusion_of(conclusions: list[Conclusion | None]) -> Conclusion | None:
-    """None while it waits. A group that cannot pass fails at once, and does not hold up the queue."""
+    """Returns the worst conclusion, or None while the group must wait. One that cannot pass fails at once."""
     decided = [each for each in conclusions if each]
     if None in conclusions and all(each in PASSING for each in decided):
         return None
@@ -76,22 +75,23 @@ async def check_group(services: Services, job: CheckGroup) -> None:
     if not await sync.admitted(services, where.owner):
         return
     async with services.db.workspace(where.installation_id) as tx:
-        known, group = await workspaces.repository(tx, where.repository_id), await _stored(tx, job)
+        known = await workspaces.repository(tx, where.repository_id)
+        group = await merge_groups.get(tx, where.repository_id, job.head_sha)
     if known is None:
         await installations.refresh_one(services, installations.Refresh(installation_id=where.installation_id))
-    pulls = group.pulls or await _queued(services, job)
+    pulls = group.pulls if group and group.pulls else await _queued(services, job)
     if not pulls and job.looks < len(PAUSES):
         async with services.db.workspace(where.installation_id) as tx:
             await enqueue(tx, job.model_copy(update={"looks": job.looks + 1}), delay=PAUSES[job.looks])
         return
     for number, head_sha in pulls.items():
         with contextlib.suppress(Refused):  # it then has no round, and the check says so
-            await _have_reviewed(services, job, number, head_sha)
+            await _ensure_review(services, job, number, head_sha)
     await _show(services, job, pulls)
 
 
 async def give_up(services: Services, job: CheckGroup, _: Exception) -> None:
-    """A required check that stays silent stalls the queue."""
+    """Fails the check, since a required check that never concludes stalls the queue."""
     await _show(services, job, {})
 
 
@@ -108,7 +108,7 @@ async def show_group(sending: Sending, post: ShowGroup) -> None:
     ending = {"status": "completed", "conclusion": conclusion} if conclusion else {"status": "in_progress"}
     external_id = f"queue:{sending.write.marker}"
     # What is there is asked of GitHub each time, so no lost answer can double a run or leave a stale one green.
-    ours = [run async for run in checks.runs_at(sending, group.head_sha) if run["external_id"].startswith("queue:")]
+    ours = [run for run in await checks.runs_at(sending, group.head_sha) if run["external_id"].startswith("queue:")]
     run = max(ours, key=lambda each: each["id"], default=None)
     # A completed run cannot be reopened.
     if run is None or (run["conclusion"] and (not conclusion or (post.anew and run["external_id"] != external_id))):
@@ -118,36 +118,25 @@ async def show_group(sending: Sending, post: ShowGroup) -> None:
         await sending.patch(f"/check-runs/{run['id']}", ending | {"output": output})
 
 
-async def _stored(tx: Tx, job: CheckGroup) -> Group:
-    new = Group(repository_id=job.where.repository_id, head_sha=job.head_sha, base_ref=job.base_ref, pulls={})
-    return await merge_groups.get(tx, new.repository_id, new.head_sha) or new
-
-
 async def _show(services: Services, job: CheckGroup, pulls: dict[int, str]) -> None:
+    group = Group(repository_id=job.where.repository_id, head_sha=job.head_sha, base_ref=job.base_ref, pulls=pulls)
     async with services.db.workspace(job.where.installation_id) as tx:
-        if await workspaces.repository(tx, job.where.repository_id):
-            await merge_groups.save(tx, (await _stored(tx, job)).model_copy(update={"pulls": pulls}))
-            await merge_groups.show(tx, job.where.repository_id, job.head_sha, anew=job.by is not None)
+        if await workspaces.repository(tx, group.repository_id):
+            await merge_groups.save(tx, group)
+            await merge_groups.show(tx, group.repository_id, job.head_sha, anew=job.by is not None)
 
 
 async def _queued(services: Services, job: CheckGroup) -> dict[int, str]:
-    """A group's commit holds its own entry and every one ahead of it. Empty unless all of them are known."""
-    api = services.github.installation(job.where.installation_id)
-    names = job.where.model_dump(include={"owner", "name"})
-    entries: list[Any] = []
-    page: dict[str, Any] = {"hasNextPage": True, "endCursor": None}
-    while page["hasNextPage"]:
-        try:
-            found = await api.graphql(ENTRIES, **names, branch=job.base_ref, after=page["endCursor"])
-        except GitHubError as error:
-            if error.transient:
-                raise
-            log.warning("The merge queue of %s was not read: %s", job.where.slug, error)
-            return {}
-        if (queue := found["repository"]["mergeQueue"]) is None:
-            return {}
-        entries += queue["entries"]["nodes"]
-        page = queue["entries"]["pageInfo"]
+    """Returns the heads of the group's own entry and of all ahead of it, by number. Empty unless all are known."""
+    api, queue = job.where.api(services.github), {"owner": job.where.owner, "name": job.where.name}
+    listed = api.nodes(ENTRIES, "repository.mergeQueue.entries", **queue, branch=job.base_ref)
+    try:
+        entries = [entry async for entry in listed]
+    except GitHubError as error:
+        if error.transient:
+            raise
+        log.warning("The merge queue of %s was not read: %s", job.where.slug, error)
+        return {}
     own = [entry["position"] for entry in entries if entry and entry["headCommit"] == {"oid": job.head_sha}]
     if not own or not all(entries):
         return {}
@@ -155,7 +144,7 @@ async def _queued(services: Services, job: CheckGroup) -> dict[int, str]:
     return {pull["number"]: pull["headRefOid"] for pull in pulls} if all(pulls) else {}
 
 
-async def _have_reviewed(services: Services, job: CheckGroup, number: int, head_sha: str) -> None:
+async def _ensure_review(services: Services, job: CheckGroup, number: int, head_sha: str) -> None:
     space = await sync.read(services, job.where, number, quietly=True)  # the base branch may have been rewound
     async with services.db.workspace(space.workspace_id) as tx:
         space = await spaces.locked(tx, space.id)
@@ -180,7 +169,7 @@ async def _member(tx: Tx, group: Group, number: int) -> Member:
 
 
 async def _followed_rules_of(tx: Tx, space: spaces.Space, round: Round, trunk: str) -> bool:
-    """A layer is reviewed under the rules of the branch below it, which its author controls."""
+    """Whether a layer was reviewed under the trunk's rules. It gets those of its base, which its author controls."""
     into_trunk = space.model_copy(update={"base_ref": trunk})
     present, rules = await branch_rules.present(tx, into_trunk), await rounds.rules(tx, round.id)
     enabled = [template for template in await templates.every(tx) if template.enabled]
@@ -189,7 +178,7 @@ async def _followed_rules_of(tx: Tx, space: spaces.Space, round: Round, trunk: s
 
 
 def _counted(members: list[Member], trunk: str) -> list[Member]:
-    """Drops each round that does not speak for what its pull request brings to the queue's branch.
+    """Drops each round that does not cover what its pull request brings to the queue's branch.
 
     A layer of a stack is reviewed against the layer below. Its round counts only if that diff begins at the queued
     head of another member that counts, so that no commit lies unread between them.

@@ -6,13 +6,13 @@ import re
 import time
 from dataclasses import dataclass
 from functools import partial
-from typing import Annotated, Any
+from typing import Annotated
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
 from app.github.api.client import GitHubError
 from app.github.host import Where
-from app.github.markers import mark_of, marked
+from app.github.markers import marked
 from app.github.mirror import sync
 from app.github.outgoing.sending import Sending
 from app.github.services import Services
@@ -67,7 +67,7 @@ class Proposal(BaseModel):
 
 
 class OpenPullRequest(BaseModel):
-    """As it goes to GitHub."""
+    """The outbox write, with the fields that are sent to GitHub."""
 
     head: str
     base: str | None
@@ -86,7 +86,7 @@ class Opened:
 async def publish(
     services: Services, where: Where, proposal: Proposal, actor: str, *, as_typed: bool = False
 ) -> Opened | None:
-    """Raises Refused. None if GitHub has not answered in time, and then the outbox goes on trying.
+    """Opens the pull request, or raises Refused. Returns None if GitHub is slow, and the outbox goes on trying.
 
     `as_typed` is for a person's own words. A model's are made inert.
     """
@@ -99,7 +99,7 @@ async def publish(
     async with services.db.workspace(where.installation_id) as tx:
         await audit.record(tx, actor, "pull.publish", repository_id=where.repository_id, head=write.head)
         write_id = await outbox.put(tx, where.repository_id, f"open:{where.repository_id}:{write.head}", write)
-    if (number := await _answer(services, where, write_id)) is None:
+    if (number := await _wait_for_number(services, where, write_id)) is None:
         return None
     space = None
     with contextlib.suppress(GitHubError, Refused):  # it is open, whatever happens here
@@ -108,16 +108,15 @@ async def publish(
 
 
 async def branches(services: Services, where: Where) -> list[str]:
-    """Suggestions for a form, which works without them."""
-    try:
-        api = services.github.installation(where.installation_id)
-        return [branch["name"] for branch in await api.get(f"{where.path}/branches", per_page=SUGGESTED_BRANCHES)]
-    except GitHubError:
-        return []
+    """Lists branches to suggest in a form, or none if GitHub fails."""
+    with contextlib.suppress(GitHubError):
+        listed = await where.api(services.github).get("/branches", per_page=SUGGESTED_BRANCHES)
+        return [branch["name"] for branch in listed]
+    return []
 
 
 async def open_pull_request(sending: Sending, write: OpenPullRequest) -> None:
-    """A refusal is an answer for the caller, and not a failed write that someone might retry long after."""
+    """Sends the write. A refusal is stored for the caller, and not as a failed write that someone might retry later."""
     number = refusal = None
     try:
         number = await _open(sending, write)
@@ -134,17 +133,10 @@ async def open_pull_request(sending: Sending, write: OpenPullRequest) -> None:
 
 
 async def _open(sending: Sending, write: OpenPullRequest) -> int:
-    where, slug = sending.where, (await sending.services.github.identity()).slug
-
-    async def listed(**query: str) -> list[Any]:
-        return [pull async for pull in sending.pages("/pulls", head=f"{where.owner}:{write.head}", **query)]
-
-    def ours(pulls: list[Any]) -> int | None:
-        return next((int(pull["number"]) for pull in pulls if mark_of(pull, slug) == str(sending.write.marker)), None)
-
-    if sending.write.maybe_sent and (number := ours(await listed(state="all"))):
-        return number
-    base = write.base or (await sending.api.get(where.path))["default_branch"]
+    where, head = sending.where, f"{sending.where.owner}:{write.head}"
+    if sending.write.maybe_sent and (earlier := await sending.find("/pulls", head=head, state="all")):
+        return int(earlier["number"])
+    base = write.base or (await sending.api.get(""))["default_branch"]
     try:
         data = write.model_dump() | {"base": base, "body": marked(write.body, sending.write.marker)}
         return int((await sending.post("/pulls", data))["number"])
@@ -152,10 +144,10 @@ async def _open(sending: Sending, write: OpenPullRequest) -> int:
         if error.status != 422:
             raise
         if "pull request already exists" in str(error):
-            pulls = await listed(base=base)
-            if number := ours(pulls):  # an earlier try, which took its time
-                return number
-            raise Refused(say("already_open", head=write.head, base=base, pull=next(iter(pulls), None))) from None
+            if earlier := await sending.find("/pulls", head=head, base=base):  # an attempt that took its time
+                return int(earlier["number"])
+            other = await anext(sending.api.pages("/pulls", head=head, base=base), None)
+            raise Refused(say("already_open", head=write.head, base=base, pull=other)) from None
         if re.search(r"\bhead (is )?invalid", str(error)):
             raise Refused(say("no_head", slug=where.slug, head=write.head)) from None
         if re.search(r"\bbase (is )?invalid", str(error)):
@@ -165,7 +157,7 @@ async def _open(sending: Sending, write: OpenPullRequest) -> int:
         raise
 
 
-async def _answer(services: Services, where: Where, write_id: int) -> int | None:
+async def _wait_for_number(services: Services, where: Where, write_id: int) -> int | None:
     deadline = time.monotonic() + WAIT_SECONDS
     with services.db.watch(_topic(write_id)) as answered:
         async for _ in answered:

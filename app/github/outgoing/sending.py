@@ -18,7 +18,7 @@ from app.store.queue.jobs import Superseded
 
 @dataclass(frozen=True)
 class Sending:
-    """Paths are below the repository's."""
+    """Paths are relative to the repository's. Write with `post` and `patch`, which hold the lease."""
 
     services: Services
     write: Write
@@ -26,34 +26,31 @@ class Sending:
 
     @property
     def api(self) -> Api:
-        return self.services.github.installation(self.where.installation_id)
+        return self.where.api(self.services.github)
 
     def tx(self) -> contextlib.AbstractAsyncContextManager[Tx]:
         return self.services.db.workspace(self.write.workspace_id)
 
-    def pages(self, path: str, key: str | None = None, **query: Any) -> AsyncIterator[Any]:
-        return self.api.pages(self.where.path + path, key=key, **query)
-
     async def post(self, path: str, data: dict[str, Any]) -> Any:
         async with self._leased():
-            return await self.api.post(self.where.path + path, data)
+            return await self.api.post(path, data)
 
     async def patch(self, path: str, data: dict[str, Any]) -> Any:
         async with self._leased():
-            return await self.api.patch(self.where.path + path, data)
+            return await self.api.patch(path, data)
 
-    async def arrived_in(self, path: str) -> bool:
-        """After an unclear answer, whether GitHub has this write after all."""
-        if self.write.maybe_sent:
-            slug = (await self.services.github.identity()).slug
-            async for comment in self.pages(path):
-                if mark_of(comment, slug) == str(self.write.marker):
-                    return True
-        return False
+    async def own(self, path: str, **query: Any) -> list[tuple[str, Any]]:
+        """Lists the items at this path that the App wrote, each after its mark."""
+        slug = (await self.services.github.identity()).slug
+        return [(mark, item) async for item in self.api.pages(path, **query) if (mark := mark_of(item, slug))]
+
+    async def find(self, path: str, **query: Any) -> Any:
+        """Returns the item at this path that an earlier attempt at this write created, or None."""
+        return dict(await self.own(path, **query)).get(str(self.write.marker))
 
     @contextlib.asynccontextmanager
     async def _leased(self) -> AsyncIterator[None]:
-        """A call is dropped before its lease is over, even if the process was frozen, so two workers never send."""
+        """Renews the lease and ends the call within it, even after a freeze, so that two workers never both send."""
         await self.services.github.permissions(self.where.installation_id)  # a slow token must not eat the lease
         async with self.tx() as tx:
             deadline = asyncio.get_running_loop().time() + outbox.LEASE_SECONDS - 1

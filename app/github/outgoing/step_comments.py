@@ -1,6 +1,6 @@
 """The comments that are posted once and then edited: a Comment step's text, and the summary of what changes."""
 
-from app.github.markers import mark_of, marked
+from app.github.markers import marked
 from app.github.outgoing.sending import Sending
 from app.review.storage import rounds, spaces, step_comments
 from app.review.storage.posts import ShowSummary
@@ -29,10 +29,9 @@ async def show_summary(sending: Sending, post: ShowSummary) -> None:
 
 
 async def _show(sending: Sending, space: Space, mark: str, text: str, *, may_create: bool) -> None:
-    """It always looks first, since any earlier write may have arrived without an answer."""
-    listing = f"/issues/{space.number}/comments"
-    slug, body = (await sending.services.github.identity()).slug, marked(text, mark)
-    posted = [comment async for comment in sending.pages(listing) if mark_of(comment, slug) == mark]
+    """Creates or edits the comment. It always looks first, since an earlier write may have arrived unanswered."""
+    listing, body = f"/issues/{space.number}/comments", marked(text, mark)
+    posted = [comment for its_mark, comment in await sending.own(listing) if its_mark == mark]
     if may_create and not posted:
         await sending.post(listing, {"body": body})
     for comment in posted:
