@@ -55,7 +55,7 @@ async def _review_status(tx: Tx, space: Space, pull: dict[str, Any], expected: s
         return ReviewStatus(status="other_head", head_sha=head, reason=reason), closed or space.is_local
     caught_up = (space.head_sha, space.base_ref) == (head, pull["base"]["ref"])
     if not (round := await rounds.current(tx, space) if caught_up else None):
-        skipped = caught_up and space.announced == lifecycle.signature(space)  # by every template
+        skipped = caught_up and space.announced == lifecycle.trigger_key(space)  # by every template
         what = "is closed" if closed else "is a draft" if draft else "has no review at this head"
         reason = f"The pull request {what}." + ("" if closed else " start_review begins one.")
         return ReviewStatus(status="not_started", head_sha=head, reason=reason), closed or skipped or draft

@@ -22,13 +22,13 @@ from tests.web.conftest import person  # noqa: F401
 # A change to the moves gives each seed another history.
 USUAL = [
     8,  # a failing script, a guard, a force-push, and jobs that run twice
-    13,  # the base asks for a second person after the author's dismissal
+    13,  # the author dismisses a p0 on another branch, during a pause
     14,  # a label that skips reviews
     15,  # a rewound base, and a refused check
     21,  # a realigned diff
     54,  # the base drops `gate: never`
     55,  # a late review
-    66,  # the author defers a p0 on another branch, during a pause
+    66,  # the author defers a p0 on a branch that has just asked for a second person
     100,  # a p0 outside the diff is dismissed, and merged through another branch
     101,  # the base drops its instructions for a path
 ]

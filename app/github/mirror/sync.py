@@ -105,7 +105,7 @@ async def read(services: Services, where: Where, number: int, *, quietly: bool =
         elif had and (had.removed_at or had.archived) and not repository.archived:
             await installation_records.retry_failed_writes(tx, repository.id)
         quietly = quietly or repository.archived
-        return await lifecycle.notice(tx, association, ticket, quietly=quietly, merge_base=merge_base)
+        return await lifecycle.update_pull(tx, association, ticket, quietly=quietly, merge_base=merge_base)
 
 
 async def sync_into(services: Services, job: BaseRewritten) -> None:

@@ -156,7 +156,7 @@ async def _ensure_review(services: Services, job: CheckGroup, number: int, head_
             if await first_time(tx, "rerun", f"{job.press} {number}"):
                 await review_actions.review(tx, space.id, job.by)
         elif round is None or round.status == "cancelled":
-            await lifecycle.announce(tx, space, Request())
+            await lifecycle.start_templates(tx, space, Request())
 
 
 async def _member(tx: Tx, group: Group, number: int) -> Member:

@@ -46,7 +46,7 @@ async def review(tx: Tx, space_id: int, actor: str, *, level: Level | None = Non
     space = await _acting(tx, space_id, actor, "review", level=level, full=full)
     if (running := await rounds.current(tx, space)) and running.open and (level or full):
         await lifecycle.cancel_round(tx, space, running.id, to_space("restarted", actor=actor))
-    round = await lifecycle.announce(tx, space, Request(by=actor, level=level, full=full))
+    round = await lifecycle.start_templates(tx, space, Request(by=actor, level=level, full=full))
     if round is None:
         raise Refused("No enabled pipeline template applies to this pull request. Enable pr_review in the settings.")
     return round
@@ -131,7 +131,7 @@ async def override(tx: Tx, space_id: int, actor: str, reason: str) -> None:
     await _check_may_clear(tx, space, actor, None)
     round = await rounds.current(tx, space)
     if round is None or round.status != "concluded":
-        await spaces.update(tx, space.id, announced=lifecycle.signature(space))
+        await spaces.update(tx, space.id, announced=lifecycle.trigger_key(space))
         round = await lifecycle.open_round(tx, space, Request(by=actor))
     prepared = await loading.change_now(tx, space)
     given = Override(by=actor, reason=reason, diff=prepared.diff if prepared else "")
@@ -161,7 +161,7 @@ async def resume(tx: Tx, space_id: int, actor: str) -> None:
     asker = round.request.by if round else None
     finished = round is not None and not round.open and not round.missing
     if not finished and (asker or not space.draft):
-        await lifecycle.announce(tx, await spaces.get(tx, space.id), Request(by=asker))
+        await lifecycle.start_templates(tx, await spaces.get(tx, space.id), Request(by=asker))
 
 
 async def cancel(tx: Tx, space_id: int, actor: str) -> None:
@@ -245,7 +245,7 @@ async def _rule(tx: Tx, space: Space, before: Finding, after: Finding, did: str)
     await reconcile(tx, space)
     round = await rounds.current(tx, space)
     if round and round.status == "skipped" and space.state == "open" and after.stands and after.priority.serious:
-        await lifecycle.announce(tx, space, Request(by=after.ruling.by))  # a skipped check passes
+        await lifecycle.start_templates(tx, space, Request(by=after.ruling.by))  # a skipped check passes
 
 
 def _reason(text: str) -> str:

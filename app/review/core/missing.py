@@ -24,9 +24,9 @@ from app.review.text.wording import to_space
 
 def missing_work(state: State) -> list[MissingWork]:
     """Work that is missing for one cause is listed as one entry."""
-    ended = [task for task in state.tasks if task.error and not state.round.halt]
-    errors: dict[object, str] = {(task.assignment.reader, key): task.error for task in ended for key in task.hunks}
-    errors |= {number: task.error for task in ended for number in task.findings}
+    failing = [task for task in state.tasks if task.error and not state.round.halt]
+    errors: dict[object, str] = {(task.assignment.reader, key): task.error for task in failing for key in task.hunks}
+    errors |= {number: task.error for task in failing for number in task.findings}
     return _grouped(_explain(work, state, errors) for work in required_work(state) if not is_completed(work, state))
 
 

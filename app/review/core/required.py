@@ -26,7 +26,7 @@ class Preparing:
 
 @dataclass(frozen=True)
 class ValidFile:
-    """The base branch's repository file has to be valid, or to have been once, unless the change mends it."""
+    """The base branch's repository file has to be valid, unless a valid one is known or the change mends it."""
 
 
 @dataclass(frozen=True)

@@ -40,16 +40,16 @@ def rule(finding: Finding, decision: Decision, ruling: Ruling, at: Circumstances
         return [finding]
     if decision.unrelated_proof and finding.posted_in is None:
         finding = transitions.set_proof_aside(finding)
-    bound, diff = needs_a_person(finding, at.rules, ruling.round_id), at.change.fingerprint
+    protected, diff = needs_a_person(finding, at.rules, ruling.round_id), at.change.fingerprint
     finding = finding.model_copy(update={"ruled_under": at.rules.prompt_digests(LEAD, at.change.paths)})
     if decision.ruling == "confirm" or finding.posted_in is None:
-        finding = _reworded(finding, decision, at, may_lower=not bound)
+        finding = _reworded(finding, decision, at, may_lower=not protected)
 
     same_commit = finding.ruling is not None and finding.ruling.sha == ruling.sha and not finding.ruled_by("program")
-    may_be_fixed = decision.ruling == "fixed" and not (_proof_fails(finding, at.rules) or (bound and same_commit))
-    if may_be_fixed or (decision.ruling == "dismiss" and not bound):
+    may_be_fixed = decision.ruling == "fixed" and not (_proof_fails(finding, at.rules) or (protected and same_commit))
+    if may_be_fixed or (decision.ruling == "dismiss" and not protected):
         return _closed(finding, ruling, at, fixed=may_be_fixed)
-    if not bound and (original := _original(finding, decision, at.related)):
+    if not protected and (original := _original(finding, decision, at.related)):
         original = _escalated(transitions.agree(original, finding), finding.priority, at.rules)
         return [transitions.merge_into(finding, original, ruling, diff), original]
     if not finding.anchored:

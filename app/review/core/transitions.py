@@ -1,4 +1,4 @@
-"""Every way in which a finding can change. Each gives the new finding, and docs/architecture.md has the diagram."""
+"""Every way in which a finding's status, wording or place can change. docs/architecture.md has the diagram."""
 
 from app.review.storage.findings import Basis, Finding, Place, Priority, Revision, Ruling, Status
 from app.review.storage.proof import Proof
@@ -121,16 +121,16 @@ def move(finding: Finding, place: Place) -> Finding:
     """Follows the code to a new commit. If its lines now read otherwise, the suggestion and the ruling are stale."""
     suggestion = finding.suggestion if place.code == finding.quote else None
     moved = finding.model_copy(update={"place": place, "suggestion": suggestion})
-    return moved if place.code == finding.place.code else question(moved)
+    return moved if place.code == finding.place.code else require_new_ruling(moved)
 
 
-def question(finding: Finding) -> Finding:
+def require_new_ruling(finding: Finding) -> Finding:
     """Has the lead rule on an open finding again, even if the hunks are the same."""
     return finding.model_copy(update={"last_ruled_diff": ""}) if finding.status == "open" else finding
 
 
 def reconsider(finding: Finding) -> Finding:
-    """Puts what the lead has set aside before it once more."""
+    """Returns a dismissed or duplicate finding to `proposed`, for the lead to rule on again."""
     assert finding.ruling
     ruling = finding.ruling.model_copy(update={"duplicate_of": None})
     return _ruled(finding, ("dismissed", "duplicate"), "proposed", ruling)
@@ -139,7 +139,7 @@ def reconsider(finding: Finding) -> Finding:
 def mark_in_base(finding: Finding, *, in_base: bool) -> Finding:
     """Notes whether the base branch has its lines too, and has the lead rule on it again if that has changed."""
     marked = finding.model_copy(update={"now_in_base": in_base})
-    return marked if marked == finding else question(marked)
+    return marked if marked == finding else require_new_ruling(marked)
 
 
 def inherit(finding: Finding, head: str, reason: str) -> Finding:
@@ -155,13 +155,13 @@ def bring_back(finding: Finding, head: str, reason: str) -> Finding:
     return _ruled(finding, CLOSED, was, ruling, last_ruled_diff="")
 
 
-def make_whole(finding: Finding) -> Finding:
+def restore_posted_wording(finding: Finding) -> Finding:
     """What the lead's rewording rested on no longer holds, so the finding is as it was posted."""
     assert finding.revision
     whole = finding.revision.model_dump(include={"title", "body", "last_confirmed_diff"})
     whole["priority"] = min(finding.priority, finding.revision.priority)
     whole["revision"] = finding.revision.model_copy(update={"basis": None})
-    return question(finding.model_copy(update=whole))
+    return require_new_ruling(finding.model_copy(update=whole))
 
 
 def post(finding: Finding, round_id: int, *, threaded: bool) -> Finding:

@@ -42,12 +42,12 @@ class Validity:
         """The finding without whatever ruling on it is void."""
         before = finding
         if finding.revision and finding.revision.basis and self._is_rewording_void(finding):
-            finding = transitions.make_whole(finding)
+            finding = transitions.restore_posted_wording(finding)
         # A person who cleared the remainder has not cleared the whole.
         graver = finding.settled_by_people and finding.priority.graver_than(before.priority)
         if cause := "fix_changed" if graver else self._why_closing_is_void(finding):
             return transitions.bring_back(finding, self.space.head_sha, to_space(cause))
-        return transitions.question(finding) if self._had_other_rules(finding) and finding.last_ruled_diff else finding
+        return transitions.require_new_ruling(finding) if self._had_other_rules(finding) else finding
 
     def override(self, override: Override | None) -> Override | None:
         return None if override and self._is_barred(override.by) else override

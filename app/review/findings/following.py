@@ -26,7 +26,7 @@ class NewHead:
             finding = transitions.move(finding, self.places[finding.number])
         just_left = {self.previous.head_sha, self.previous.merge_base} if self.previous else set()
         code_has_gone = finding.place.sha in just_left - {self.change.head, self.change.base}
-        return transitions.question(finding) if self.full or code_has_gone else finding
+        return transitions.require_new_ruling(finding) if self.full or code_has_gone else finding
 
     def _compared_with_base(self, finding: Finding) -> Finding:
         head = self.change.head

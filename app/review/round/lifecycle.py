@@ -23,10 +23,13 @@ class SpaceClosed(Job):
     space_id: int
 
 
-async def notice(
+async def update_pull(
     tx: Tx, pull: ReviewSpaceAssociation, ticket: int, *, quietly: bool = False, merge_base: str | None = None
 ) -> Space:
-    """News may come in any order and any number of times. Quiet news starts no review of a new head."""
+    """Stores what GitHub says of a pull request, and starts or cancels rounds to match.
+
+    Updates may come in any order and any number of times. With `quietly`, a new head gets no review.
+    """
     before = await spaces.ensure(tx, pull)
     space = await spaces.store_pull(tx, before.id, pull, ticket)
     base_moved = False
@@ -53,33 +56,33 @@ async def notice(
             await _close(tx, space)
     elif base_moved or (before.base_ref != space.base_ref and last and last.head_sha == space.head_sha):
         # The commit has a check for another diff, which must not stand even on a draft.
-        await _announce_other_diff(tx, space)
+        await _start_for_other_diff(tx, space)
     elif space.draft:
-        if space.announced not in (None, signature(space)):
+        if space.announced not in (None, trigger_key(space)):
             await spaces.update(tx, space.id, announced="")
     else:
-        await _announce_if_due(tx, before, space, last, quietly=quietly)
+        await _start_if_due(tx, before, space, last, quietly=quietly)
     return await spaces.get(tx, space.id)
 
 
-def signature(space: Space) -> str:
-    """What the templates were last told of, so that they are told of it only once."""
+def trigger_key(space: Space) -> str:
+    """Templates are started once for each value of this."""
     return f"{space.head_sha} {space.base_ref} {'draft' if space.draft else 'ready'}"
 
 
-async def announce(tx: Tx, space: Space, request: Request, *, any_event: bool = True) -> Round | None:
+async def start_templates(tx: Tx, space: Space, request: Request, *, any_event: bool = True) -> Round | None:
     """Starts each template that listens for this head's event, or with `any_event` for another that it could have had.
 
-    With no template there is no round, and so no check, unless people would be misled by having none.
+    If none starts there is no check, unless a listening template is disabled or this commit already had a check.
     """
-    await spaces.update(tx, space.id, announced=signature(space))
+    await spaces.update(tx, space.id, announced=trigger_key(space))
     stored = await templates.every(tx)
     listening = (
         templates.listening(stored, space.events, space.payload)
         if any_event
         else await loading.due_templates(tx, space, stored)
     )
-    if fired := await _switched_on(tx, space, listening):
+    if fired := await _drop_disabled(tx, space, listening):
         return await start(tx, space, fired, request)
     checked_before = any(round.head_sha == space.head_sha for round in await rounds.of(tx, space.id))
     if (listening or checked_before) and not request.by and not await rounds.current(tx, space):
@@ -144,38 +147,38 @@ async def halt(tx: Tx, space: Space, round_id: int, why: Halt) -> None:
     await reconcile(tx, space)
 
 
-async def _switched_on(
+async def _drop_disabled(
     tx: Tx, space: Space, listening: list[tuple[Template, Trigger]]
 ) -> list[tuple[Template, Trigger]]:
-    """Each of the others notes what it missed, to catch up on later."""
+    """Returns the enabled ones. Each disabled one records the event, to catch up on it later."""
     for template, trigger in listening:
         if not template.enabled:
             await templates.note_missed(tx, template.name, trigger.event, space.id)
     return [(template, trigger) for template, trigger in listening if template.enabled]
 
 
-async def _announce_other_diff(tx: Tx, space: Space) -> None:
+async def _start_for_other_diff(tx: Tx, space: Space) -> None:
     if space.draft:
         await halt(tx, space, (await open_round(tx, space, Request())).id, Halt(cause=to_space("draft_moved")))
     else:
-        await announce(tx, space, Request())
+        await start_templates(tx, space, Request())
 
 
-async def _announce_if_due(tx: Tx, before: Space, space: Space, last: Round | None, *, quietly: bool) -> None:
+async def _start_if_due(tx: Tx, before: Space, space: Space, last: Round | None, *, quietly: bool) -> None:
     """A new label or title can bring back a pull request that was left out, and a label can fire a trigger."""
     left_out = last is None or not last.is_at(space) or last.status == "skipped"
     filtered_anew = (before.labels, before.title) != (space.labels, space.title)
     if space.announced and filtered_anew and left_out:
-        await spaces.update(tx, space.id, announced="")  # so that it stays due after quiet news
+        await spaces.update(tx, space.id, announced="")  # so that it stays due even with `quietly`
         space = await spaces.get(tx, space.id)
-    if space.announced != signature(space):
+    if space.announced != trigger_key(space):
         if not quietly:
-            await announce(tx, space, Request(), any_event=False)
+            await start_templates(tx, space, Request(), any_event=False)
     elif before.labels != space.labels:
         stored, events = await templates.every(tx), space.events
         already = {template.name for template, _ in templates.listening(stored, events, before.payload)}
         anew = [each for each in templates.listening(stored, events, space.payload) if each[0].name not in already]
-        if fired := await _switched_on(tx, space, anew):
+        if fired := await _drop_disabled(tx, space, anew):
             await start(tx, space, fired, Request(by=last.request.by if last else None))
 
 

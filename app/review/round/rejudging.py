@@ -19,7 +19,7 @@ async def judge_again(db: Database, job: JudgeAgain) -> None:
 
 
 async def _judge(tx: Tx, space: Space) -> None:
-    """A new round buys only what is void. An open round goes on, and checks its rules as it ends."""
+    """A new round repeats only the work that is void. An open round goes on, and checks its rules as it ends."""
     round = await rounds.current(tx, space)
     if space.state != "open" or round is None or round.status == "cancelled":
         return
@@ -30,6 +30,6 @@ async def _judge(tx: Tx, space: Space) -> None:
             return
         asker = None if space.paused_by else round.request.by
         may_begin = (asker or not space.draft) and (not space.paused_by or round.status == "skipped")
-        if may_begin and await lifecycle.announce(tx, space, Request(by=asker), any_event=False):
+        if may_begin and await lifecycle.start_templates(tx, space, Request(by=asker), any_event=False):
             return
     await reconcile(tx, space)

@@ -1,4 +1,4 @@
-"""Findings, as stored. Only `core/transitions.py` makes one into another."""
+"""Findings, as stored. Only `core/transitions.py` changes their status."""
 
 from enum import StrEnum
 from typing import Annotated, Any, Literal
@@ -168,6 +168,7 @@ class Finding(FindingText):
 
     @property
     def stands(self) -> bool:
+        """Nobody has closed it."""
         return self.status in ("proposed", "open")
 
     @property

@@ -38,8 +38,8 @@ class HunkLines(NamedTuple):
 
 
 class PreparedChange(BaseModel):
-    fingerprint: str  # equal for two heads with the same hunks in the same surroundings
-    diff: str = ""  # like the fingerprint, but it also covers the files that have no hunks
+    fingerprint: str  # a digest of the hunks in their surroundings
+    diff: str = ""  # a digest of the whole change: those hunks, and the files that have none
     files: list[ChangedFile]
     hunks: int
     edits: dict[str, str] = {}  # each hunk's edit, by its key

@@ -41,8 +41,8 @@ class Space(ReviewSpaceAssociation):
     name: str
     head_seen_at: datetime
     paused_by: str | None
-    announced: str | None
-    event: str | None  # that the present head was announced with; None for the opening event
+    announced: str | None  # the `trigger_key` for which templates were last started; empty if they are due again
+    event: str | None  # the present head's trigger event; None for the opening event
     merge_base: str | None  # of the present head and base branch, once it is known
 
     @property

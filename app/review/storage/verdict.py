@@ -9,6 +9,7 @@ VerdictName = Literal["block", "incomplete", "hold", "ship"]
 Conclusion = Literal["failure", "action_required", "cancelled", "neutral", "success", "skipped"]  # the worst first
 PASSING = ("neutral", "success", "skipped")
 
+# `not_laid_out` means that the change could not be prepared. Programs read these names.
 MissingKind = Literal["not_laid_out", "rules", "unreadable", "unread", "step", "unruled", "unpublished"]
 Cure = Literal["review", "resume", "retry_run", "mend_file", "mend_rules", "edit_template", "enable_template"]
 
