@@ -70,7 +70,16 @@ def rulings(request):
     return [ruling(node, text) for node, text in docket(request).items()]
 
 
+def triage(request):
+    """A reply needs an answer unless it opens with thanks or a mention, and a reason with "never" is a rule."""
+    kind, text = re.search(r'(?m)^<data-\w+ "(reply|reason) from .*\n(.*)', request.text).groups()
+    yes = "never" in text if kind == "reason" else not text.startswith(("Thanks", "Good catch", "@"))
+    return Reply([submit("yes" if yes else "no")])
+
+
 def panel(request):
+    if request.seat == "triage":
+        return triage(request)
     if "question from" in request.text:
         return Reply([submit("It divides by zero when the cart is empty.")])
     calls = rulings(request) if request.seat == "lead" else [] if request.seat == "architect" else reports(request)

@@ -3,7 +3,7 @@
 import re
 
 from tests.fakes.model import Reply, submit
-from tests.fakes.panel import diff_of, docket, report, rule
+from tests.fakes.panel import diff_of, docket, report, rule, triage
 from tests.histories.oracle import (
     CALLERS,
     ELSEWHERE,
@@ -30,6 +30,8 @@ class Agents:
         self.log = []  # what was answered, for a failure's message
 
     def answer(self, request):
+        if request.seat == "triage":
+            return triage(request)
         trouble = self.troubles.get(request.seat)
         if trouble == "fails" or request.turn > 4:
             reply = FAILURE

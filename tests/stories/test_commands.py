@@ -30,8 +30,8 @@ def say(story, pull):
 
 async def test_dismissing_and_reopening_move_the_check_and_the_lesson(story, pull, say):
     assert await say("writer", " /Quorum DISMISS f1  Totals are never zero.\r\n") == [
-        "Dismissed by writer: Totals are never zero.\n\n"
-        "That reason is now lesson L1, for `a.py`. `/quorum forget L1` removes it."
+        "Dismissed by writer: Totals are never zero.",
+        "“Totals are never zero.” is now lesson L1, for `a.py`. `/quorum forget L1` removes it.",
     ]
     assert (pull.conclusion, len(pull.checks), pull.reactions(pull.comments[0])) == ("success", 1, ["eyes"])
 
@@ -82,7 +82,7 @@ async def test_an_override_does_not_pass_a_head_that_came_after_it(story, pull):
 
 
 async def test_an_author_without_write_access_can_ask_but_never_change_a_verdict(story, pull, say):
-    await story.configure(outside_day_commands=5)
+    await story.configure(outside_day_commands=4)
     for command in "override fine", "dismiss F1 fine", "review thorough":
         [reply] = await say("stranger", f"/quorum {command}")
         assert reply.startswith("That needs write access to this repository. As the author")
@@ -124,7 +124,7 @@ async def test_quotations_edits_and_bots_are_ignored(story, pull, say):
     await story.after(pull.comment(story.github.bot, "/quorum review full"))
     assert await say("other[bot]", "Thanks! /quorum review full", pull.inline[0]) == []
     assert await say("writer", "@maintainer what do you think?", pull.inline[0]) == []
-    assert ([run["conclusion"] for run in pull.checks], story.seats) == (["failure"], [])
+    assert ([run["conclusion"] for run in pull.checks], story.seats) == (["failure"], ["triage"])
 
 
 async def test_mistakes_get_one_short_reply(say):

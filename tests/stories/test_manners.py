@@ -32,15 +32,13 @@ async def test_a_week_on_one_pull_request(story):
     story.model.requests.clear()
     await pull.reply("writer", thread, "Good catch, will fix")
     await pull.reply("writer", thread, "👍")
-    await pull.reply("maintainer", thread, "Is the cart ever empty, @writer?")
-    await pull.reply("writer", thread, "It is, right after checkout.")
     await pull.comment("writer", f"Thanks @{slug}!")
     await story.settled()
-    assert (story.seats, by_the_app(story, pull)) == ([], [])
+    assert (story.seats, by_the_app(story, pull)) == (["triage", "triage"], [])
 
     story.model.answer = lambda _: Reply([submit("")])
     await story.after(pull.reply("writer", thread, "Reminds me of last spring."))
-    assert (story.seats, by_the_app(story, pull)) == (["lead"], [])
+    assert (story.seats, by_the_app(story, pull)) == (["lead", "triage"], [])
     story.model.answer = panel
     await story.after(pull.reply("writer", thread, "When does it fail?"))
 

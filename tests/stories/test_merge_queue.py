@@ -31,7 +31,7 @@ async def test_a_group_gets_the_worst_verdict_of_its_own_entry_and_those_ahead(s
     assert f"| #2 | `{pulls[1].head[:7]}` | Block |\n| #3 |" in story.repo.checks(last)[0]["output"]["summary"]
     await story.after(pulls[1].comment("maintainer", "/quorum dismiss F1 Intended."))
     assert shown(story, last) == [("success", "Ship: nothing holds back #1, #2, #3")]
-    assert not story.model.requests
+    assert story.seats == ["triage"]
 
 
 async def test_the_check_waits_for_a_pull_request_that_was_never_reviewed(unstarted):
@@ -114,7 +114,7 @@ async def test_each_layer_of_a_stack_counts_with_its_own_verdict_and_those_below
     groups = [shown(story, group["head_sha"]) for group in story.repo.queue.values()]
     assert groups == [[("success", "Ship: nothing holds back #1")], *[[("failure", "Blocked by #2")]] * 2]
     await story.after(pulls[1].comment("maintainer", "/quorum dismiss F1 Intended."))
-    assert (shown(story, top), story.seats) == ([("success", "Ship: nothing holds back #1, #2, #3")], [])
+    assert (shown(story, top), story.seats) == ([("success", "Ship: nothing holds back #1, #2, #3")], ["triage"])
 
 
 async def test_a_layer_does_not_count_without_the_one_below(story):

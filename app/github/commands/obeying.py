@@ -6,7 +6,7 @@ import re
 from dataclasses import replace
 from datetime import datetime
 
-from app.github.commands import parsing, small_talk
+from app.github.commands import parsing
 from app.github.commands.verbs import VERBS, Command, Order
 from app.github.host import Where
 from app.github.markers import finding_of
@@ -21,6 +21,8 @@ from app.store.errors import Refused
 from app.store.queue.jobs import Job, first_time
 
 log = logging.getLogger(__name__)
+
+EMOJI_CODE = re.compile(r":[\w+-]+:")
 
 
 class Obey(Job):
@@ -47,9 +49,9 @@ def may_be_for_us(body: str) -> bool:
 async def obey(services: Services, job: Obey) -> None:
     slug = (await services.github.identity()).slug
     addressed = await asyncio.to_thread(parsing.parse, job.body, slug)
-    commands = await asyncio.to_thread(_without_small_talk, addressed, job.body)
+    commands = await asyncio.to_thread(_with_words, addressed, job.body)
     finding = await _finding_of_thread(services, job, slug) if commands else None
-    if not commands or (not addressed and (finding is None or await _answers_a_person(services, job))):
+    if not commands or (not addressed and finding is None):
         return
     if finding is not None:
         commands = [replace(command, findings=command.findings or [finding]) for command in commands]
@@ -78,21 +80,10 @@ async def obey(services: Services, job: Obey) -> None:
         await order.send_replies()
 
 
-def _without_small_talk(commands: list[Command], body: str) -> list[Command]:
-    """Takes a comment with no command or mention as a question, and drops the questions that want no answer."""
-    if not commands and not small_talk.mentions(body):
-        commands = [Command("ask", parsing.spoken(body), implied=True)]
-    return [command for command in commands if not (command.implied and small_talk.wants_no_answer(command.text))]
-
-
-async def _answers_a_person(services: Services, job: Obey) -> bool:
-    """Whether the previous reply in the thread is another person's, and calls on this comment's author."""
-    listed = job.where.api(services.github).pages(f"/pulls/{job.number}/comments")
-    earlier = [one async for one in listed if one.get("in_reply_to_id") == job.thread and one["id"] < job.comment_id]
-    last = max(earlier, key=lambda comment: comment["id"], default=None)
-    if not (last and last["user"]) or last["user"]["type"] == "Bot" or last["user"]["login"] == job.author:
-        return False
-    return await asyncio.to_thread(small_talk.calls_on, job.author, last["body"])
+def _with_words(commands: list[Command], body: str) -> list[Command]:
+    """Takes a comment with no command as a possible question, and drops one that has no words."""
+    commands = commands or [Command("ask", parsing.spoken(body), implied=True)]
+    return [each for each in commands if not each.implied or any(map(str.isalpha, EMOJI_CODE.sub("", each.text)))]
 
 
 def _needs_rules(command: Command) -> bool:
@@ -111,8 +102,9 @@ async def _carry_out(order: Order, command: Command) -> bool:
     tx = order.tx
     space = order.space = await spaces.get(tx, order.space.id)  # an earlier command may have changed it
     where = {"repository_id": space.repository_id, "pr_number": space.number}
-    await audit.record(tx, order.actor, "command", **where, verb=command.verb, writer=order.can_write)
-    if not order.can_write and not await _outsider_may(order, command):
+    action = "reply" if command.implied else "command"  # so that talk does not use up an outside author's commands
+    await audit.record(tx, order.actor, action, **where, verb=command.verb, writer=order.can_write)
+    if not order.can_write and not await _outsider_may(order, command, action):
         return False
     if command.problem:
         order.reply("refused", reason=command.problem)
@@ -129,13 +121,13 @@ async def _carry_out(order: Order, command: Command) -> bool:
     return True
 
 
-async def _outsider_may(order: Order, command: Command) -> bool:
+async def _outsider_may(order: Order, command: Command, action: str) -> bool:
     """Whether someone without write access may give the command. A refusal gets a reply, up to their daily limit."""
     limit = (await settings.in_force(order.tx, 0, {})).outside_day_commands
-    used = await audit.count_today(order.tx, order.actor, "command")
+    used = await audit.count_today(order.tx, order.actor, action)
     is_author = order.actor == order.space.author
     if used > limit:
-        if is_author and used == limit + 1:
+        if is_author and used == limit + 1 and not command.implied:
             order.reply("allowance", limit=limit)
         return False
     if is_author and (command.verb == "unknown" or VERBS[command.verb].author_may(command, order.space)):

@@ -129,8 +129,7 @@ async def _close(action: Callable[[Tx, int, str, int, str], Awaitable[object]], 
     for number in command.findings:
         if not (finding := await findings.get(tx, space.id, number)).threaded:
             order.stated[number] = finding.status
-            lesson = await lessons.of_dismissal(tx, space.repository_id, space.number, number)
-            order.reply("cleared", finding=finding, lesson=lesson)
+            order.reply("cleared", finding=finding)
 
 
 async def _override(order: Order, command: Command) -> None:

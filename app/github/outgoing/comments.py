@@ -10,7 +10,7 @@ from app.github.api.client import Api, GitHubError, ignoring
 from app.github.markers import marked
 from app.github.outgoing.sending import Sending
 from app.review.core import transitions
-from app.review.storage import findings, lessons, posts, rounds, spaces
+from app.review.storage import findings, posts, rounds, spaces
 from app.review.storage.assignments import digest
 from app.review.storage.findings import Finding
 from app.review.storage.posts import NoteThread, Placed, PostReview, React, Reply, Restate
@@ -115,7 +115,6 @@ async def note_thread(sending: Sending, post: NoteThread) -> None:
     """Tells a thread its finding's status, unless that has changed again, which a later write will tell."""
     async with sending.tx() as tx:
         space, finding = await spaces.get(tx, post.space_id), await findings.get(tx, post.space_id, post.finding.number)
-        lesson = await lessons.of_dismissal(tx, space.repository_id, space.number, finding.number)
     if finding.status != post.finding.status or finding.status != finding.told_status:
         return
     thread, marks = await _thread_of(sending, space, finding)
@@ -126,7 +125,7 @@ async def note_thread(sending: Sending, post: NoteThread) -> None:
     mark = f"is-{finding.status}"
     if said != mark and str(sending.write.marker) not in marks:
         links = Links(sending.services.store.settings, space)
-        body = phrase("comments.j2", "note", finding=finding, links=links, lesson=lesson)
+        body = phrase("comments.j2", "note", finding=finding, links=links)
         await sending.post(f"/pulls/{space.number}/comments/{thread}/replies", {"body": marked(body, mark)})
     if (await sending.services.github.permissions(space.workspace_id)).get("contents") == "write":
         with contextlib.suppress(GitHubError):  # the reply has said it all, so a refusal here is no failure
@@ -156,13 +155,14 @@ async def _thread_of(sending: Sending, space: Space, finding: Finding) -> tuple[
 
 async def reply(sending: Sending, post: Reply) -> None:
     async with sending.tx() as tx:
-        number = (await spaces.get(tx, post.space_id)).number
+        space = await spaces.get(tx, post.space_id)
         for finding, status in post.holds_while.items():
             if (await findings.get(tx, post.space_id, finding)).status != status:
                 return
-    listing = f"/pulls/{number}/comments" if post.thread else f"/issues/{number}/comments"
+    thread, _ = await _thread_of(sending, space, post.finding) if post.finding else (post.thread, [])
+    listing = f"/pulls/{space.number}/comments" if thread else f"/issues/{space.number}/comments"
     if not (sending.write.maybe_sent and await sending.find(listing)):
-        path = f"{listing}/{post.thread}/replies" if post.thread else listing
+        path = f"{listing}/{thread}/replies" if thread else listing
         await sending.post(path, {"body": marked(post.body, sending.write.marker)})
 
 

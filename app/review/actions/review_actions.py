@@ -19,9 +19,10 @@ from app.review.findings import recording
 from app.review.reconcile import reconcile
 from app.review.round import lifecycle, rules_loader
 from app.review.services import ReviewServices
-from app.review.storage import authors, branch_rules, findings, lessons, posts, rounds, spaces
+from app.review.storage import authors, branch_rules, findings, lessons, posts, questions, rounds, spaces
 from app.review.storage.assignments import Assignment
 from app.review.storage.findings import Finding, Priority, Ruling
+from app.review.storage.questions import Asked
 from app.review.storage.rounds import Request, Round
 from app.review.storage.spaces import Space
 from app.review.storage.verdict import Halt, Override
@@ -96,16 +97,15 @@ async def add_finding(reviews: ReviewServices, space: Space, actor: str, given: 
         return await recording.record(tx, found.finding.model_copy(update={"space_id": space.id, "round_id": round.id}))
 
 
-async def dismiss(tx: Tx, space_id: int, actor: str, number: int, reason: str, *, teach: bool = True) -> int | None:
-    """Gives the lesson that the reason became, if it is one that will hold next time."""
+async def dismiss(tx: Tx, space_id: int, actor: str, number: int, reason: str, *, teach: bool = True) -> None:
+    """Takes effect at once. With `teach`, the model decides afterwards whether the reason becomes a lesson."""
     reason = _reason(reason)
     space = await _acting(tx, space_id, actor, "dismiss", closed_too=True, finding=number, reason=reason)
     finding = await findings.get(tx, space.id, number)
     await _check_may_clear(tx, space, actor, finding)
     await _rule(tx, space, finding, transitions.dismiss(finding, _ruling(space, actor, reason)), "dismissed")
-    if teach and lessons.will_hold(reason):
-        return (await lessons.remember(tx, space.repository_id, reason, actor, space.number, finding)).id
-    return None
+    if teach and reason:
+        await questions.add(tx, space, Asked(by=actor, text=reason, finding=number), "states_rule")
 
 
 async def defer(tx: Tx, space_id: int, actor: str, number: int, reason: str) -> None:

@@ -17,7 +17,7 @@ from app.review.round import rules_loader
 from app.review.services import ReviewServices
 from app.review.storage import findings, posts, questions, spaces
 from app.review.storage.findings import Finding
-from app.review.storage.questions import Asked, Prompt, Question
+from app.review.storage.questions import Answer, Asked, Prompt, Question
 from app.review.storage.rounds import Request
 from app.review.storage.rules import Rules
 from app.review.storage.spaces import Space
@@ -28,19 +28,11 @@ from app.source.secrets.masking import mask
 from app.store import audit
 from app.store.database import Tx
 from app.store.errors import Refused
-from app.store.queue.jobs import Job, enqueue
 
 MAX_QUESTION_CHARACTERS = 10_000
 REMEMBERED_MESSAGES = 10
 MAX_LISTED = 50
 DIFF_CHARACTERS = 40_000
-
-
-class Answer(Job):
-    priority = 3
-
-    workspace_id: int
-    question_id: int
 
 
 async def ask(tx: Tx, space_id: int, asked: Asked) -> None:
@@ -53,36 +45,30 @@ async def ask(tx: Tx, space_id: int, asked: Asked) -> None:
         await findings.get(tx, space.id, asked.finding)
     await audit.record(tx, asked.by, "review.ask", repository_id=space.repository_id, pr_number=space.number)
     await spaces.say(tx, space.id, asked.text, author=asked.by, finding=asked.finding)
-    question_id = await questions.add(tx, space.id, asked)
-    await enqueue(tx, Answer(workspace_id=space.workspace_id, question_id=question_id))
+    await questions.add(tx, space, asked, "needs_answer" if asked.implied else None)
 
 
 async def answer(reviews: ReviewServices, job: Answer) -> None:
     async with reviews.db.workspace(job.workspace_id) as tx:
-        if (question := await questions.find(tx, job.question_id)) is None or question.answered:
+        if (question := await questions.unanswered(tx, job.question_id)) is None:
             return
         space = await spaces.get(tx, question.space_id)
     prompt = question.prepared or await _prompt(reviews, space, question)
     await reviews.engine.run(await _agent_task(reviews, space, question, prompt))
-    async with reviews.db.workspace(job.workspace_id) as tx:
-        await _deliver(tx, question)
+    await conclude(reviews, job)
 
 
-async def give_up(reviews: ReviewServices, job: Answer, error: Exception) -> None:
+async def conclude(reviews: ReviewServices, job: Answer, error: Exception | None = None) -> None:
     async with reviews.db.workspace(job.workspace_id) as tx:
-        if question := await questions.find(tx, job.question_id):
-            await run_logs.fail(tx, question.run_id, to_space("gave_up", error=error))
+        if question := await questions.close(tx, job.question_id, error):
             await _deliver(tx, question)
 
 
 async def _deliver(tx: Tx, question: Question) -> None:
     asked = question.asked
     space, log = await spaces.locked(tx, question.space_id), await run_logs.get(tx, question.run_id)
-    if not await questions.mark_answered(tx, question.id):
-        return
     text = mask((log.output or {}).get("summary", "")).strip()
-    # If the agent failed, only someone who plainly asked is told so.
-    if asked.implied and not text.strip("\"'") and (log.output is not None or "?" not in asked.text):
+    if asked.implied and log.output is not None and not text.strip("\"'"):
         return
     text = text or to_space("no_answer", cause=log.detail)
     await spaces.say(tx, space.id, text, author=log.agent, finding=asked.finding)

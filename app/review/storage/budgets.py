@@ -32,9 +32,9 @@ async def used(tx: Tx, space: Space, charged_to: int, limits: Limits) -> tuple[f
     return max((dollars(spend, limits) / cap if cap else 1, f"${cap:g} for {name}") for name, cap, spend in spent)
 
 
-def budget(db: Database, space: Space, charged_to: int, limits: Limits, seconds: float) -> Budget:
+def budget(db: Database, space: Space, charged_to: int, limits: Limits, seconds: float, steps: int = STEPS) -> Budget:
     async def used_now() -> tuple[float, str]:
         async with db.workspace(space.workspace_id) as tx:
             return await used(tx, space, charged_to, limits)
 
-    return Budget(STEPS, seconds, used_now)
+    return Budget(steps, seconds, used_now)

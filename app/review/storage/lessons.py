@@ -17,23 +17,7 @@ from app.store.errors import Refused
 
 MAX_LESSON_CHARACTERS = 2000
 PROMPT_CHARACTERS = 4000
-FEWEST_WORDS = 4
 
-_STATES_A_RULE = re.compile(
-    r"""\b(?:always|never|every|^all\ \w+s|must|only\ (?:ever|called|used|runs?)|(?<=\w\ )can(?:not|'t)\ (?:be|happen)
-        |by\ design|on\ purpose|deliberate\w*|intentional\w*|intended|convention|policy|guarantee\w*|invariant
-        |generated|vendored|frozen|trusted|callers?|upstream|we\ (?:use|prefer|allow|(?:don't|do\ not)\ (?:use|support))
-        |(?:validat|check|handl|enforc|escap|sanitiz|sanitis)(?:ed|e?s))\b""",
-    re.IGNORECASE | re.VERBOSE,
-)
-_IS_OF_THE_MOMENT = re.compile(
-    r"""\b(?:will|won't|\w+'ll|going\ to|plan\w*|later|soon|next|tomorrow|today|now|yet|until|once|currently|moment
-        |temporar\w*|time|follow[-\ ]?up|separate\w*|another|todo|wip|ticket|issue|track\w*|backlog|scope|unrelated
-        |pre-?existing|pr|mr|pull\ request|this\ (?:change|commit|branch|release|one|case)|fix\w*|hotfix|urgent|ship\w*
-        |merg\w*|deadline|sprint|demo|prototype|duplicate|discussed|offline|maybe|probably|i|mind|f\d+)\b
-        |\#\d|(?-i:\b[A-Z]{2,}-\d{2,})|\?""",
-    re.IGNORECASE | re.VERBOSE,
-)
 _GLOB = r"`?(?!/)(?=[^\s,:`]*[*/])[^\s,:`]+`?"
 _GLOBS = rf"{_GLOB}(?:(?:,\ |\ and\ ){_GLOB})*"
 _SCOPE = re.compile(rf"(?:(?:code|files|everything) )?(?:in|under) ({_GLOBS})|({_GLOBS}):\s", re.IGNORECASE)
@@ -72,16 +56,6 @@ def relevant(lessons: Sequence[Lesson], changed: Sequence[str]) -> list[Lesson]:
     return chosen
 
 
-def will_hold(reason: str) -> bool:
-    """Whether a dismissal's reason says how things are in the repository, and not only in this pull request.
-
-    A wrong lesson silences findings, while a missing one costs a `/quorum remember`. So in doubt it does not.
-    """
-    reason = reason.replace("’", "'")
-    is_a_rule = len(reason.split()) >= FEWEST_WORDS and _STATES_A_RULE.search(reason)
-    return bool(is_a_rule) and not _IS_OF_THE_MOMENT.search(reason)
-
-
 def paths_in(text: str) -> list[str]:
     """The globs that a lesson opens with, as in "In legacy/**, …" or "*.sql: …". Any other path is only talked of."""
     found = _SCOPE.match(text)
@@ -95,12 +69,6 @@ def paths_in(text: str) -> list[str]:
 async def of(tx: Tx, repository_id: int) -> list[Lesson]:
     query = "SELECT * FROM lessons WHERE workspace_id = current_workspace() AND repository_id = $1 ORDER BY id"
     return [Lesson(**row) for row in await tx.fetch(query, repository_id)]
-
-
-async def of_dismissal(tx: Tx, repository_id: int, pr_number: int, finding: int) -> Lesson | None:
-    query = "SELECT * FROM lessons WHERE repository_id = $1 AND pr_number = $2 AND finding = $3 ORDER BY id DESC"
-    row = await tx.fetchrow(query, repository_id, pr_number, finding)
-    return Lesson(**row) if row else None
 
 
 async def remember(

@@ -63,6 +63,7 @@ class Restate(Post):
 class Reply(Post):
     body: str
     thread: int | None = None  # the id of the thread's first comment; None: in the conversation
+    finding: Finding | None = None  # in place of `thread`: the reply goes in its thread, if it has one
     holds_while: dict[int, Status] = {}  # it is dropped if one of these findings has another status by then
 
 

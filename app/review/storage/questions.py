@@ -1,11 +1,18 @@
 """Questions about a pull request or a finding, as stored."""
 
+from typing import Literal
+
 from pydantic import BaseModel
 
 from app.engine import run_logs
 from app.review.storage.rules import Rules
+from app.review.storage.spaces import Space
+from app.review.text.wording import to_space
 from app.review.workspace.agents import LEAD
 from app.store.database import Tx
+from app.store.queue.jobs import Job, enqueue
+
+Decides = Literal["needs_answer", "states_rule"]
 
 
 class Asked(BaseModel):
@@ -31,19 +38,31 @@ class Question(BaseModel):
     run_id: int
     asked: Asked
     prepared: Prompt | None
-    answered: bool
 
 
-async def add(tx: Tx, space_id: int, asked: Asked) -> int:
+class Answer(Job):
+    priority = 3
+
+    workspace_id: int
+    question_id: int
+
+
+class Triage(Answer):
+    decides: Decides
+
+
+async def add(tx: Tx, space: Space, asked: Asked, decides: Decides | None = None) -> None:
+    """Stores a question and queues it for the lead or, with `decides`, for triage."""
     query = "INSERT INTO questions (space_id, asked) VALUES ($1, $2) RETURNING id"
-    question_id: int = await tx.fetchval(query, space_id, asked)
-    run_id = await run_logs.create(tx, agent=LEAD, charged_to=question_id)
+    question_id: int = await tx.fetchval(query, space.id, asked)
+    run_id = await run_logs.create(tx, agent="triage" if decides else LEAD, charged_to=question_id)
     await tx.execute("UPDATE questions SET run_id = $2 WHERE id = $1", question_id, run_id)
-    return question_id
+    ids = {"workspace_id": space.workspace_id, "question_id": question_id}
+    await enqueue(tx, Triage(**ids, decides=decides) if decides else Answer(**ids))
 
 
-async def find(tx: Tx, question_id: int) -> Question | None:
-    row = await tx.fetchrow("SELECT * FROM questions WHERE id = $1", question_id)
+async def unanswered(tx: Tx, question_id: int) -> Question | None:
+    row = await tx.fetchrow("SELECT * FROM questions WHERE id = $1 AND NOT answered", question_id)
     return Question(**row) if row else None
 
 
@@ -53,7 +72,10 @@ async def keep_prompt(tx: Tx, question_id: int, prompt: Prompt) -> Prompt:
     return Prompt(**await tx.fetchval(query, question_id, prompt))
 
 
-async def mark_answered(tx: Tx, question_id: int) -> bool:
-    """False if it had been answered already."""
-    query = "UPDATE questions SET answered = true WHERE id = $1 AND NOT answered RETURNING true"
-    return bool(await tx.fetchval(query, question_id))
+async def close(tx: Tx, question_id: int, error: Exception | None) -> Question | None:
+    """Marks a question as answered, and fails its run if its job gave up. None if it had been answered already."""
+    query = "UPDATE questions SET answered = true WHERE id = $1 AND NOT answered RETURNING *"
+    row = await tx.fetchrow(query, question_id)
+    if row and error:
+        await run_logs.fail(tx, row["run_id"], to_space("gave_up", error=error))
+    return Question(**row) if row else None

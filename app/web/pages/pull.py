@@ -72,8 +72,8 @@ async def ask(visit: Visit) -> Response:
 async def dismiss(visit: Visit) -> Response:
     finding = visit.number("finding")
     async with visit.tx() as tx:
-        lesson = await review_actions.dismiss(tx, visit.number("space_id"), visit.actor, finding, visit.text("reason"))
-    return visit.redirect(f"{visit.here}#F{finding}", notice="taught" if lesson else "")
+        await review_actions.dismiss(tx, visit.number("space_id"), visit.actor, finding, visit.text("reason"))
+    return visit.redirect(f"{visit.here}#F{finding}")
 
 
 async def defer(visit: Visit) -> Response:
