@@ -1,5 +1,10 @@
 """The panel is told what was asked for and what people have said."""
 
+from types import SimpleNamespace
+
+import pytest
+
+from app.github.mirror.discussion import named_issues
 from tests.fakes.panel import bug
 from tests.source.samples import TOKEN
 
@@ -26,6 +31,25 @@ async def test_the_panel_sees_the_named_issues_that_the_pull_requests_readers_co
     assert '"issue acme/docs#3, which it only names">\nExplain refunds' in text
     assert not any(hidden in text for hidden in ("Salaries", "Unseen", "pass this", TOKEN))
     assert len(queries(story)) == 1
+
+
+@pytest.mark.parametrize(
+    ("body", "named"),
+    [
+        ("[#77](https://github.com/other/lib/issues/77)", {("other", "lib", 77): False}),
+        ('<li>Mended in <a href="https://redirect.github.com/other/lib/issues/77">#77</a></li>', {}),
+        ("<A\nHREF='https://example.com/77'><b>#77</b></A> and #7", {("acme", "shop", 7): False}),
+        ("[see #77][up], [#78](https://github.com/other/lib/pull/78), [top](#79)\n\n[up]: https://example.com/1", {}),
+        ("Fixes [#77](https://github.com/acme/shop/issues/7#issuecomment-1)", {("acme", "shop", 7): True}),
+        (
+            "Closes <https://github.com/acme/shop/issues/7> [#8]",
+            {("acme", "shop", 7): True, ("acme", "shop", 8): False},
+        ),
+    ],
+)
+def test_a_link_names_the_issue_that_it_leads_to(body, named):
+    space = SimpleNamespace(owner="acme", name="shop", title="Round down", body=body)
+    assert named_issues(space, "https://github.com") == named
 
 
 async def test_the_panel_sees_what_people_have_said_and_not_bots(story):

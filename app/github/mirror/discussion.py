@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from datetime import datetime
 from typing import Any, NamedTuple
 
+from markdown_it import MarkdownIt
+
 from app.github.api.client import GitHub, GitHubError
 from app.github.services import Undiscussed
 from app.review.round.rules_loader import visible
@@ -36,6 +38,8 @@ ISSUE = """issue%d: repository(owner: "%s", name: "%s") {
 _CLOSING = r"(?P<closing>\b(?:close[sd]?|fix(?:e[sd])?|resolve[sd]?):?\s{1,4})?"
 _REPOSITORY = r"(?P<owner>[\w-]{1,39})/(?P<name>[\w.-]{1,100})"
 _REFERENCE = re.compile(rf"{_CLOSING}(?<![\w/&.-])(?:{_REPOSITORY}#|#|GH-)(?P<number>[1-9]\d{{0,8}})\b", re.I | re.A)
+_LINK = re.compile(r"<a\s(?P<attributes>[^<>]*)>.*?(?:</a>|\Z)", re.I | re.S)
+_MARKDOWN = MarkdownIt("commonmark")
 
 
 class Named(NamedTuple):
@@ -57,7 +61,7 @@ async def read(store: Store, github: GitHub, undiscussed: Undiscussed, space: Sp
     """Returns an empty discussion if GitHub fails."""
     if space.is_local:
         return Discussion()
-    named = named_issues(space, store.settings.github_url)
+    named = await asyncio.to_thread(named_issues, space, store.settings.github_url)
     if not named and (space.pr_id, space.updated_at) in undiscussed:
         return Discussion()
     query = QUERY % "\n".join(ISSUE % (index, *issue) for index, issue in enumerate(named))
@@ -73,8 +77,14 @@ async def read(store: Store, github: GitHub, undiscussed: Undiscussed, space: Sp
 
 def named_issues(space: Space, github_url: str) -> dict[Named, bool]:
     """Maps each issue that the pull request names to whether it closes it. Those that it closes come first."""
-    address = rf"{re.escape(github_url.rstrip('/'))}/{_REPOSITORY}/issues/"
-    text = re.sub(address, r"\g<owner>/\g<name>#", visible(f"{space.title}\n{space.body}"), flags=re.I | re.A)
+    address = re.compile(rf"{re.escape(github_url.rstrip('/'))}/{_REPOSITORY}/issues/(?P<number>\d+)", re.I | re.A)
+
+    def target(link: re.Match[str]) -> str:
+        """A link means its address, whatever its text says."""
+        return issue[0] if (issue := address.search(link["attributes"])) else "(link)"
+
+    html = _MARKDOWN.render(visible(f"{space.title}\n\n{space.body}"))
+    text = address.sub(r"\g<owner>/\g<name>#\g<number>", _LINK.sub(target, html))
     named: dict[Named, bool] = {}
     for found in sorted(_REFERENCE.finditer(text), key=lambda found: not found["closing"]):
         owner, name = found["owner"] or space.owner, found["name"] or space.name
