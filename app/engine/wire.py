@@ -9,7 +9,6 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from itertools import islice
 from typing import cast
 
 import httpx2
@@ -32,6 +31,7 @@ from app.engine.wording import storable
 
 SMALLEST_WINDOW = 512  # tokens; a count below it is a miscount, as from a gateway that leaves out cached ones
 LEEWAY = 100  # tokens; any message with a diff has more
+WORD_OR_SIGNS = re.compile(r"\w+|[^\w\s]+")
 PIECE = re.compile(r"[^\W\d_]+(?:'\w+)?|\d+|[^\w\s](?=\s)")  # each takes a token or more
 MISTRAL = re.compile("stral|mixtral|pixtral", re.IGNORECASE)  # also Codestral, Devstral and Magistral
 RESPONSE = TypeAdapter(messages.ModelResponse)
@@ -138,10 +138,7 @@ class Wire:
             for call in stored.tool_calls
         )
         finish, sent = _finish(response), _text_of(prompt, history)
-        counted = response.usage.input_tokens
-        if self.endpoint.provider == "ollama" and 0 < counted < self._fewest_tokens(sent, history) - LEEWAY:
-            finish = "overflow"
-        if not self.endpoint.hosted and _was_truncated(sent, counted):
+        if self._was_cut(sent, history, response.usage.input_tokens):
             finish = "overflow"
         usable = finish in ("complete", "cut_off")
         return Entry(
@@ -155,15 +152,18 @@ class Wire:
             native=native if usable and (text or calls) else None,  # providers refuse a message of reasoning alone
         )
 
-    def _fewest_tokens(self, sent: str, history: Sequence[Entry]) -> int:
-        """The least that Ollama can count for the whole request: its last count, plus the tool results since.
-
-        It drops the oldest messages that do not fit, beginning with the diff. Only its count shows that.
-        """
+    def _was_cut(self, sent: str, history: Sequence[Entry], counted: int) -> bool:
+        """Whether a server cut the prompt and answered 200, as shown by a count below what any tokenizer would give."""
+        if self.endpoint.provider != "ollama":
+            is_low = SMALLEST_WINDOW <= counted < (len(sent) - sent.count(" ")) / 6
+            return is_low and not self.endpoint.hosted and counted * 5 // 4 < len(WORD_OR_SIGNS.findall(sent))
+        # Ollama drops the oldest messages, beginning with the diff, so each count must grow by the tools' results.
+        # After a user's message it need not, since chat templates then leave out earlier reasoning.
         last = history[-2] if history[-1].results and not history[-1].text else None
+        before = 0
         if last and last.usage and last.model == self.endpoint.model:
-            return last.usage.input_tokens + sum(len(PIECE.findall(result.text)) for result in history[-1].results)
-        return len(PIECE.findall(sent))  # after a user's message, chat templates leave out earlier reasoning
+            before, sent = last.usage.input_tokens, "\n".join(result.text for result in history[-1].results)
+        return 0 < counted < before + len(PIECE.findall(sent)) - LEEWAY
 
 
 async def warm_up(provider: str, name: str) -> None:
@@ -250,10 +250,3 @@ def _text_of(prompt: Prompt, history: Sequence[Entry]) -> str:
     said = (entry.text for entry in history if entry.role != "assistant")
     results = (result.text for entry in history for result in entry.results)
     return "\n".join([prompt.layers.stable, prompt.layers.volatile, prompt.shared, *said, *results])
-
-
-def _was_truncated(sent: str, counted: int) -> bool:
-    """Whether a server cut the prompt and answered 200. The sign is far fewer tokens than any tokenizer would make."""
-    if not SMALLEST_WINDOW <= counted < (len(sent) - sent.count(" ")) / 6:
-        return False
-    return any(islice(re.finditer(r"\w+|[^\w\s]+", sent), counted * 5 // 4, None))
