@@ -75,7 +75,7 @@ class NewFinding(FindingText, Quote):
 
     title: Title
     body: Body
-    confidence: SkipJsonSchema[Annotated[float, Field(ge=0, le=1), BeforeValidator(_share)]] = 0.8
+    confidence: Annotated[float, Field(ge=0, le=1), BeforeValidator(_share), WithJsonSchema({"type": "number"})] = 0.8
     suggestion: Annotated[str, Field(max_length=MAX_SUGGESTION), WithJsonSchema({"type": "string"})] | None = None
     side: Side | None = None
     kind: SkipJsonSchema[Annotated[str, _cut_at(40)]] = ""
