@@ -113,3 +113,14 @@ async def test_a_credential_is_masked_for_the_panel_and_whole_for_the_check(chan
 async def test_a_script_named_as_a_lock_file_is_read_as_it_is(change_of, path):
     change = await change_of({}, {path: "#!/bin/sh\nrm -rf build\n"})
     assert change.hunks[0].added_text == "#!/bin/sh\nrm -rf build"
+
+
+async def test_an_address_with_a_bracket_and_a_checksum_kept_under_another_key_hide_nothing(change_of):
+    after = json.loads(before := lock("package-lock.json"))
+    entry = after["packages"]["node_modules/left-pad"]
+    entry |= {"hash": entry["integrity"], "integrity": "sha512-other"}
+    entry = after["packages"]["node_modules/pkg1"]
+    entry["resolved"] = entry["resolved"].replace(".tgz", ".tar.bz2(x/../../../b/-/b-1.0.0.tgz")
+    change = await change_of({"package-lock.json": before}, {"package-lock.json": json.dumps(after, indent=2)})
+    text = render(change, change.hunks)
+    assert "left-pad 1.5.0: same version, other checksum" in text and "/b/-/b-1.0.0.tgz" in text

@@ -20,7 +20,8 @@ def differences(before: str, after: str) -> tuple[list[list[Row]], str] | None:
     usual = next((source for source, count in sources.most_common(1) if count > 1), "")
     removed, added = _only_in(old, new, usual), _only_in(new, old, usual)
     for key in old.keys() & new.keys():
-        if _is_other_content(old[key].checksums, new[key].checksums):
+        was, now = old[key].checksums, new[key].checksums
+        if was - now and (now - was or not now):  # a release may gain or lose a file, but not replace one or lose all
             added[new[key].name].append((new[key].line, f"{new[key].summary(usual)}: same version, other checksum"))
     return [_rows(removed[name], added[name], usual) for name in sorted(removed | added)], usual
 
@@ -42,11 +43,6 @@ def _details(package: Package, other: Package, listed: set[tuple[str, str]]) -> 
         link = re.match(r"(\S+?):? ([\w.+-]+)", text)
         if text not in other.details and not (link and link.groups() in listed):
             yield number, f"{package.heading} {package.version}: {text}".lstrip(" :")
-
-
-def _is_other_content(old: set[str], new: set[str]) -> bool:
-    """A release may gain or lose a file, but no checksum of it should be replaced, nor the last one dropped."""
-    return bool(old - new) and (bool(new - old) or not new)
 
 
 def _rows(removed: list[Line], added: list[Line], usual: str) -> list[Row]:

@@ -19,18 +19,21 @@ def is_notebook(path: str) -> bool:
 def cells(text: str) -> str:
     """The cells' source, each line where the file has it. Text that is no notebook comes back as it is."""
     try:
-        kinds = [cell["cell_type"] for cell in json.loads(text)["cells"]]
+        notebook = json.loads(text)
+        kinds = [cell["cell_type"] for cell in notebook["cells"]]
     except (ValueError, LookupError, TypeError, RecursionError):
         return text
-    source: dict[int, str] = {}
+    if notebook.get("nbformat", 4) != 4:  # Jupyter would load something other than these cells
+        return text
+    source: dict[int, list[str]] = {}
     for number, piece in _pieces(text, iter(kinds)):
-        source[number] = source.get(number, "") + piece
+        source.setdefault(number, []).append(piece)
     lines = text.split("\n")
     # An output that holds a credential stays, so that the finding on it has something to stand on.
     others = mask("\n".join("" if n in source else line[:_LONGEST_OUTPUT] for n, line in enumerate(lines)))
     shown = [f"# output: {line.strip()}" if MASK in line else FILLER for line in others.split("\n")]
     for number, code in source.items():
-        shown[number] = code.replace("\r\n", "\n").strip("\n").replace("\n", BREAK).replace("\0", "")
+        shown[number] = "".join(code).replace("\r\n", "\n").strip("\n").replace("\n", BREAK).replace("\0", "")
     return "\n".join(shown).encode(errors="replace").decode()  # JSON can spell half a character
 
 

@@ -11,13 +11,13 @@ _FIELD = re.compile(r"""[\s{\[]*+["']?([\w.-]++)["']?\s*+[:=]?\s*+(.*)""")
 # As in pnpm's `name@1.2.3:`, and Go's `name v1.2.3 h1:…`.
 _HEADLINE = re.compile(r""" {0,2}['"]?/?(@?[^\s@'"]+)[@/ ](v?\d+\.\d+\.\d[\w.+-]*+)(?:\S*:(?: \{\})?$|\S* h1:)""")
 _CHECKSUM = re.compile(
-    r"""(?:^|[{,])\s*+"?(?:integrity|checksum|shasum|(?:content-)?hash)"?[\s:=]++"?([^",}]*+)"?"""
+    r"""(?:^|[{,])\s*+"?(integrity|checksum|shasum|(?:content-)?hash)"?[\s:=]++"?([^",}]*+)"?"""
     r"| h1:(\S+)|(?<=\.tgz)#(\w+)"
 )
 _NOISE = re.compile(
     r"""(?:^|[{,])\s*+"?(?:size|time|upload[-_]time|file)"? ?[:=] (?:"[^"]*+"|\d++)"""
     r"|/[0-9a-f]{2}/[0-9a-f]{2}/[0-9a-f]{60}(?=/)"  # PyPI names a file's folder after its checksum
-    r"|(?<=\d)\([@\w]\S*+"  # pnpm repeats a package's peers wherever it is named
+    r"|(?<=\d)(?:\((?:@[\w-]++/)?[\w.-]++@[\w.+-]++\)*+)++"  # pnpm repeats a package's peers wherever it is named
 )
 _COMMIT = re.compile(r"\b([0-9a-f]{12})[0-9a-f]{28}\b")
 _ARCHIVE = re.compile(r"\.(?:tgz|zip|tar\.(?:gz|bz2|xz))|-[a-z]+\d[\w.]*-\w+-[\w.]+\.whl")  # or a wheel's three tags
