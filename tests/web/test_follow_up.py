@@ -22,6 +22,7 @@ async def test_what_was_merged_with_findings_can_be_found_and_feedback_counts(st
     assert (await writer.act(here, "defer", finding=1, reason="Next week.")).status_code == 422
     await maintainer.act(here, "defer", finding=1, reason="Next week.")
     await maintainer.act(here, "dismiss", finding=2, reason="Will fix later.")
+    await story.settled()  # the new setting starts a round, which the merge would cancel
     assert "1 deferred" in await text_of(writer, base)
     await pull.react("reader", pull.inline[0], "-1")
     await pull.react("maintainer", pull.inline[1], "-1")
