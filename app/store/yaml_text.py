@@ -33,10 +33,12 @@ def load(text: str) -> Any:
     return load_with_lines(text)[0]
 
 
-def load_with_lines(text: str) -> tuple[Any, dict[Place, int]]:
+def load_with_lines(
+    text: str, max_bytes: int = MAX_BYTES, max_values: int = MAX_VALUES
+) -> tuple[Any, dict[Place, int]]:
     """Also gives the line of each key and list entry, by the keys and indexes that lead to it."""
-    if len(text.encode(errors="replace")) > MAX_BYTES:
-        raise InvalidYaml(1, f"the file is larger than {MAX_BYTES:,} bytes")
+    if len(text.encode(errors="replace")) > max_bytes:
+        raise InvalidYaml(1, f"the file is larger than {max_bytes:,} bytes")
     text = re.sub(r"\r\n?", "\n", text.removeprefix("\ufeff").replace("\xa0", " "))
     if found := yaml.reader.Reader.NON_PRINTABLE.search(text):
         cause = f"character U+{ord(found[0]):04X} is not allowed; save the file as UTF-8 text"
@@ -49,7 +51,7 @@ def load_with_lines(text: str) -> tuple[Any, dict[Place, int]]:
         for event in events:
             if isinstance(event, yaml.NodeEvent) and value is None:
                 lines[()] = _line(event)
-                value = _value(event, events, (), lines)
+                value = _value(event, events, (), lines, max_values)
             elif isinstance(event, yaml.NodeEvent) and getattr(event, "value", None) != "":
                 raise InvalidYaml(_line(event), "a second document starts here; remove the --- above it")
     except yaml.MarkedYAMLError as error:
@@ -57,11 +59,13 @@ def load_with_lines(text: str) -> tuple[Any, dict[Place, int]]:
     return value, lines
 
 
-def _value(event: yaml.Event, events: Iterator[yaml.Event], place: Place, lines: dict[Place, int]) -> Any:
+def _value(
+    event: yaml.Event, events: Iterator[yaml.Event], place: Place, lines: dict[Place, int], max_values: int
+) -> Any:
     if len(place) > MAX_DEPTH:
         raise InvalidYaml(_line(event), _DEEP)
-    if len(lines) > MAX_VALUES:
-        raise InvalidYaml(_line(event), f"the file holds more than {MAX_VALUES:,} values")
+    if len(lines) > max_values:
+        raise InvalidYaml(_line(event), f"the file holds more than {max_values:,} values")
     _check(event)
     if isinstance(event, yaml.ScalarEvent):
         if event.style:
@@ -79,7 +83,7 @@ def _value(event: yaml.Event, events: Iterator[yaml.Event], place: Place, lines:
         if key in entries:
             raise InvalidYaml(_line(entry), f"{key!r} is already set on line {lines[*place, key]}")
         lines[*place, key] = _line(entry)
-        entries[key] = _value(entry if is_list else next(events), events, (*place, key), lines)
+        entries[key] = _value(entry if is_list else next(events), events, (*place, key), lines, max_values)
     return list(entries.values()) if is_list else entries
 
 

@@ -28,6 +28,22 @@ def notebook(code, plot=""):
     return json.dumps({"cells": [{"cell_type": "markdown", "source": ["Rates"]}, cell], "nbformat": 4}, indent=1)
 
 
+def edited(data, chance, names):
+    """A copy of JSON data with one value changed or added, the keys that lead to it, and a word that it holds."""
+    data, mark = json.loads(json.dumps(data)), f"zq{chance.randrange(1000)}"
+    holder, keys = data, []
+    while True:
+        present = list(holder) if isinstance(holder, dict) else range(len(holder))
+        is_new = isinstance(holder, dict) and (not present or chance.random() < 0.2)
+        keys.append(key := chance.choice(names if is_new else present))
+        if is_new or not (holder[key] and isinstance(holder[key], dict | list)):
+            break
+        holder = holder[key]
+    old = "" if is_new else holder[key]
+    holder[key] = chance.choice([f"{old}({mark}/../b", f"git:{mark}", [f"git:{mark}"], {"run": f"git:{mark}"}])
+    return data, keys, mark
+
+
 TOKEN = "ghp_" + noise(36)
 
 

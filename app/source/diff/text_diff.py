@@ -56,9 +56,11 @@ async def diff_all(git_dir: Path, files: Sequence[Sides]) -> list[TextDiff]:
 def _prepare(file: Sides) -> TextDiff:
     """Decodes and masks both sides, and chooses the form in which they are shown."""
     old = b"" if file.as_new else file.old
-    if is_lock_file(file.path) and (found := lock_files.differences(decoded(old), decoded(file.new))):
+    if is_lock_file(file.path) and (found := lock_files.differences(file.path, decoded(old), decoded(file.new))):
         packages, usual = found
-        note = "lock file, as the packages that differ" + (f", from {usual} unless it says otherwise" if usual else "")
+        note = "lock file, as the packages that differ" + (
+            f"; unless it says otherwise, a new one has {usual}" if usual else ""
+        )
         return TextDiff("packages", [note], [("", rows) for rows in packages] if file.new else [])
     before, after = readable(file.path, old), readable(file.path, file.new)
     diff = TextDiff(base_text=before, head_text=after)

@@ -1,146 +1,128 @@
-"""The packages of a lock file.
-
-The formats agree on what matters: a package is a block of lines that holds a version, or opens with one.
-"""
+"""The packages of a lock file."""
 
 import re
+from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from functools import cached_property
+from typing import Any
 
-_FIELD = re.compile(r"""[\s{\[]*+["']?([\w.-]++)["']?\s*+[:=]?\s*+(.*)""")
-# As in pnpm's `name@1.2.3:`, and Go's `name v1.2.3 h1:…`.
-_HEADLINE = re.compile(r""" {0,2}['"]?/?(@?[^\s@'"]+)[@/ ](v?\d+\.\d+\.\d[\w.+-]*+)(?:\S*:(?: \{\})?$|\S* h1:)""")
-_CHECKSUM = re.compile(
-    r"""(?:^|[{,])\s*+"?(integrity|checksum|shasum|(?:content-)?hash)"?[\s:=]++"?([^",}]*+)"?"""
-    r"| h1:(\S+)|(?<=\.tgz)#(\w+)"
+from app.source.formats.documents import describe, load_lock_file, walk
+from app.store.yaml_text import Place
+
+_RELEASE = re.compile(r"/?(@?[\w./~-]{1,200})[@/ ](v?\d+\.\d[\w.+-]{0,99})(/go\.mod)?")  # a key of pnpm or Go
+_PEERS = re.compile(r"(\d[\w.+-]*+|/?@?[\w./-]++@\d[\w.+-]*+)(?:\(@?[\w./-]++@\w[\w.+-]*+\)*+)++")
+_ARCHIVE = re.compile(r'(?:\.(?:tgz(?:#[0-9a-f]+)?|zip|tar\.(?:gz|bz2|xz))|-[a-z]++\d[\w.]*-\w+-[\w.]+\.whl)"')
+_HEADLINE = re.compile(r"[!-~][ -~]{0,2000}")
+# What is not worth telling of a new release, as `describe` writes it. docs/reading.md lists these kinds.
+_ROUTINE = re.compile(
+    r"""(?:(?:resolution\ )?integrity|checksum|dist\ shasum|(?:sdist|wheels|files)\ hash):\ "(?:sha\d+[-:])?[\w+/=]*"
+      | "h1:[\w+/=]+" | (?:sdist|wheels)\ (?:size|upload[-_]time):\ .* | files\ file:\ "‹archive›"
+      | (?:\S+\ )* (?:\{\}|\[\])
+      | (?:description|license|authors|keywords|homepage|support|funding|time) [:\ ].*
+      | (?:engines|os|cpu|libc|python-versions|requires[-_]python) [:\ ].*
+      | (?:suggest|extras|peerDependenciesMeta|transitivePeerDependencies) [:\ ].*
+      | (?:(?:optional-?|peer)?[dD]ependencies|requires?|require-dev|conflict) (?:\ [\w@./-]+)?
+          (?:(?:\ version)?:\ "(?:npm:)?[\w\ .,*^~<>=!|+-]*" | \ markers?:\ .*)""",
+    re.VERBOSE,
 )
-_NOISE = re.compile(
-    r"""(?:^|[{,])\s*+"?(?:size|time|upload[-_]time|file)"? ?[:=] (?:"[^"]*+"|\d++)"""
-    r"|/[0-9a-f]{2}/[0-9a-f]{2}/[0-9a-f]{60}(?=/)"  # PyPI names a file's folder after its checksum
-    r"|(?<=\d)(?:\((?:@[\w-]++/)?[\w.-]++@[\w.+-]++\)*+)++"  # pnpm repeats a package's peers wherever it is named
-)
-_COMMIT = re.compile(r"\b([0-9a-f]{12})[0-9a-f]{28}\b")
-_ARCHIVE = re.compile(r"\.(?:tgz|zip|tar\.(?:gz|bz2|xz))|-[a-z]+\d[\w.]*-\w+-[\w.]+\.whl")  # or a wheel's three tags
-_PUNCTUATION = re.compile(r"""[\s"'{}\[\],]+""")
-_SOURCE_KEYS = {"resolved", "resolution", "source", "sdist", "url", "reference", "resolved_reference"}
-_SOURCE_PARTS = {"", "source", "dist", "wheels", "package.source"}  # elsewhere, an address is for people
-_STATED_KEYS = {"specifier", "hasInstallScript"}
-
-
-class _Line(NamedTuple):
-    number: int
-    part: str  # the key of the part of its package that holds it, if any
-    text: str
 
 
 @dataclass
 class Package:
-    heading: str = ""  # as the file has it, which may include a folder or a range of versions
+    heading: str  # as the file has it, which may include a folder or a range of versions
+    version: str
     line: int = 0
-    version: str = ""
-    source: str = ""
-    stated: str = ""
-    details: dict[str, int] = field(default_factory=dict)  # its other lines, with their numbers
-    checksums: set[str] = field(default_factory=set)
+    values: dict[str, int] = field(default_factory=dict)  # all that the file says of it, with the lines
+    notable: dict[str, None] = field(default_factory=dict)  # what is worth telling if it is new, in order
 
-    @property
+    @cached_property
     def name(self) -> str:
-        return re.sub("(?<=.)@.*", "", self.heading.rpartition("node_modules/")[2])
-
-    def summary(self, usual_source: str = "") -> str:
-        source = f"from {self.source or 'no stated source'}" if self.source != usual_source else ""
-        return " ".join(filter(None, (self.heading, self.version, self.stated, source)))
+        return re.sub("(?<=.)[@ ].*", "", self.heading.rpartition("node_modules/")[2])
 
 
-def parse(text: str) -> dict[str, Package]:
-    """By summary. The lines outside any package are the details of one whose summary is empty."""
-    outside, blocks = _blocks(text.replace("\r", "").split("\n"))
-    packages = {"": Package(details={_plain(_bare(line.text)): line.number for line in outside})}
-    packages[""].details.pop("", None)
-    for package in map(_package, blocks):
-        if (known := packages.setdefault(package.summary(), package)) is not package:
-            known.details |= package.details
-            known.checksums |= package.checksums
+def parse(path: str, text: str) -> dict[tuple[str, str], Package]:
+    """By heading and version. Values outside any package belong to one that has neither. Raises ValueError."""
+    tool = path.rpartition("/")[2].partition(".")[0]
+    packages, entries = {("", ""): Package("", "")}, Counter[tuple[str, str, str]]()
+    holders = [(0, packages["", ""], "")]  # the packages around a value, each with its depth and the entry's label
+    for place, node, line in _located(load_lock_file(path, text) if text else {}, text):
+        while place and len(place) <= holders[-1][0]:
+            holders.pop()
+        if (release := _release(tool, place, node)) and _HEADLINE.fullmatch(" ".join(release)):
+            heading, version, label = release
+            entries[release] += 1
+            if entries[release] > 1 and place[0] != "snapshots":  # or a copy could stand in for what the first lost
+                label += f"(entry {entries[release]}) "
+            holders.append(
+                (len(place), packages.setdefault((heading, version), Package(heading, version, line)), label)
+            )
+        depth, package, label = holders[-1]
+        keys, value = place[depth:], _without_peers(node) if tool == "pnpm-lock" else node
+        if depth and (keys, value) in ((("name",), package.name), (("version",), package.version)):
+            package.line = line
+            continue
+        is_leaf = not (node and isinstance(node, dict | list))
+        # An entry of a package's list is compared whole, since only its place ties its parts together.
+        if not depth and is_leaf:
+            package.values[describe(tuple(map(str, keys)), value)] = line
+        elif depth and int not in map(type, keys[:-1]) and (is_leaf or int in map(type, keys)):
+            package.values[label + describe(keys, value)] = line
+        if depth and is_leaf and not _ROUTINE.fullmatch(brief := _general(describe(keys, value), package)):
+            package.notable[brief] = None
     return packages
 
 
-def _blocks(lines: list[str]) -> tuple[list[_Line], list[list[_Line]]]:
-    """The lines outside any package, and those of each package."""
-    parents = _parents(lines)
-    starts = {index for index in parents if _HEADLINE.match(lines[index])}
-    starts |= {parent for index, parent in parents.items() if parent >= 0 and _field(lines[index])[0] == "version"}
-    blocks: dict[int, list[_Line]] = {-1: []}
-    owners, parts = {-1: -1}, {-1: ""}
-    for index, parent in parents.items():
-        owners[index] = index if index in starts else owners[parent]
-        is_direct = owners[index] in (index, parent, -1)
-        parts[index] = "" if is_direct else parts[parent] or _field(lines[parent])[0]
-        blocks.setdefault(owners[index], []).append(_Line(index + 1, parts[index], lines[index]))
-    return blocks.pop(-1), list(blocks.values())
+def _located(data: Any, text: str) -> Iterator[tuple[Place, Any, int]]:
+    """Adds the lines, which parsers do not give. Each search starts where the last ended, so the text is read once."""
+    text, position, line = text.replace("\\/", "/"), 0, 1
+    for place, node in walk(data):
+        for word in (word for word in (*place[-1:], node) if isinstance(word, str)):
+            start = re.split(r"[^\w@./:^~+=-]", word, maxsplit=1, flags=re.ASCII)[0]
+            found = text.find(start, position)
+            line += text.count("\n", position, max(found, 0))
+            position = found + len(start) if found >= 0 else len(text)
+        yield place, node, line
 
 
-def _parents(lines: list[str]) -> dict[int, int]:
-    """For each line that is not blank, the index of the line that holds it, or -1."""
-    parents, unclosed = {}, list[tuple[int, int]]()
-    for index, line in enumerate(lines):
-        if not line.strip():
-            continue
-        depth = len(line) - len(line.lstrip())
-        if line.startswith("["):  # a table in TOML holds the lines below it
-            depth = -1 if line.lstrip("[").startswith("package.") else -2
-        while unclosed and unclosed[-1][0] >= depth:
-            unclosed.pop()
-        parents[index] = unclosed[-1][1] if unclosed else -1
-        unclosed.append((depth, index))
-    return parents
+def _release(tool: str, place: Place, node: Any) -> tuple[str, str, str] | None:
+    """If the value is a package: its heading, its version and, where a tool lists it twice, a label for this entry."""
+    match tool, place, node:
+        case "uv" | "poetry" | "pdm" | "Cargo", ("package", int()), {"name": str(name)}:
+            return name, str(node.get("version", "")), ""
+        case "composer", ("packages" | "packages-dev", int()), {"name": str(name), "version": str(version)}:
+            return name if place[0] == "packages" else f"{name} (dev)", version, ""
+        case "yarn", (str(key),), {"version": str(version)}:
+            return key, version, ""
+        case "go", (str(key),), _ if found := _RELEASE.fullmatch(key):
+            return found[1], found[2], "(go.mod) " if found[3] else ""
+        case "pnpm-lock", ("packages" | "snapshots", str(key)), _ if found := _RELEASE.fullmatch(_without_peers(key)):
+            return found[1], found[2], "(snapshot) " if place[0] == "snapshots" else ""
+        case "package-lock" | "npm-shrinkwrap", (_, str(key), *_), {"version": str(version)}:
+            if place == ("packages", key) and "node_modules/" in key:
+                return key.removeprefix("node_modules/") if key.startswith("node_modules/") else f"./{key}", version, ""
+            if set(place[::2]) == {"dependencies"} and len(place) % 2 == 0:
+                return "/node_modules/".join(map(str, place[1::2])), version, "(npm 6) "
+    return None
 
 
-def _package(block: list[_Line]) -> Package:
-    number, _, opening = block[0]
-    package = Package(line=number)
-    if headline := _HEADLINE.match(opening):
-        package.heading, package.version = headline.groups()
-    elif not opening.startswith("["):
-        package.heading = _plain(opening).rstrip(" :").removeprefix("node_modules/")
-    package.checksums = {"".join(found) for line in block for found in _CHECKSUM.findall(line.text)} - {""}
-    sources = []
-    for number, part, text in block[1:]:
-        key, value = _field(text := _bare(text))
-        if key == "version" and not part and not package.version:
-            package.version, package.line = _plain(value), number
-        elif key == "name" and not part and not package.heading:
-            package.heading = _plain(value)
-        elif key in _STATED_KEYS and not part:
-            package.stated += f"({_plain(text)})"
-        elif key in _SOURCE_KEYS and part in _SOURCE_PARTS:
-            sources += [word for word in _plain(value).split() if word not in ("url", "=", "registry", "tarball:")]
-        elif detail := _plain(text):
-            package.details[detail] = number
-    package.source = " ".join(dict.fromkeys(_general(source, package.name, package.version) for source in sources))
-    return package
+def _without_peers(value: Any) -> Any:
+    """pnpm repeats a package's peers wherever it names the package."""
+    return found[1] if isinstance(value, str) and (found := _PEERS.fullmatch(value)) else value
 
 
-def _general(source: str, name: str, version: str) -> str:
-    """Without what only repeats the package's name and version, so that packages of one registry have one source."""
-    folder, slash, file = source.rpartition("/")
-    stem, _, ending = file.partition(f"-{version}")
-    if slash and _normal(stem) == _normal(name.rpartition("/")[2]) and _ARCHIVE.fullmatch(ending):
-        source = f"{folder}/".replace(f"/{name}/", "/<name>/")
-    return "npm" if source == f"{name}@npm:{version}" else _COMMIT.sub(r"\1", source)
+def _general(text: str, package: Package) -> str:
+    """Without what only repeats the package's name and version, so that packages of one registry have one source.
+
+    No file can spell the placeholders, since `describe` writes only ASCII.
+    """
+    start = max(text.rfind("/"), text.find(': "') + 2) + 1
+    stem, _, ending = text[start:].partition(f"-{package.version}")
+    if _ARCHIVE.fullmatch(ending) and _normal(stem) == _normal(package.name.rpartition("/")[2]):
+        folder = re.sub(r"[0-9a-f]{2}/[0-9a-f]{2}/[0-9a-f]{60}/$", "", text[:start])  # PyPI names it after the checksum
+        return folder.replace(f"/{package.name}/", "/‹name›/") + '‹archive›"'
+    return text.replace(f'"{package.name}@npm:{package.version}"', '"‹name›@npm"')
 
 
 def _normal(name: str) -> str:
     return re.sub("[-_.]", "-", name.lower())
-
-
-def _field(line: str) -> tuple[str, str]:
-    found = _FIELD.match(line)
-    return (found[1], found[2]) if found else ("", "")
-
-
-def _bare(line: str) -> str:
-    return _NOISE.sub("", _CHECKSUM.sub("", line))
-
-
-def _plain(text: str) -> str:
-    return _PUNCTUATION.sub(" ", text).replace(" :", ":").strip()
