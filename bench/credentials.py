@@ -5,7 +5,7 @@ import time
 
 from app.source.checks import run_checks
 from app.source.diff.change import load_change
-from app.source.diff.edits import edits
+from app.source.diff.edits import edited_files, edits
 from app.source.secrets.masking import mask
 from bench.figures import Table
 from bench.history import History, histories
@@ -16,7 +16,7 @@ async def measure(history: History, listing: list[str]) -> list[str | float]:
     seconds = 0.0
     for base, head in history.steps:
         change = await load_change(history.git_dir, base, head)
-        async for edit in edits(change):
+        async for edit in (edit async for files in edited_files(change) for edit in edits(files)):
             began = time.process_time()
             shown = mask(edit.after).split("\n")
             seconds, size = seconds + time.process_time() - began, size + len(edit.after)

@@ -40,6 +40,12 @@ async def _no_discussion(_: Space) -> Discussion:
     return Discussion()
 
 
+@dataclass
+class _Loading:
+    task: asyncio.Task[Change]
+    waiters: int = 0
+
+
 @dataclass(frozen=True)
 class ReviewServices:
     store: Store
@@ -48,7 +54,7 @@ class ReviewServices:
     host: Host
     discussion: Callable[[Space], Awaitable[Discussion]] = _no_discussion
     script_turns: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(SCRIPTS_AT_ONCE))
-    _changes: dict[object, "asyncio.Future[Change]"] = field(default_factory=dict)
+    _changes: dict[object, _Loading] = field(default_factory=dict)
 
     @property
     def db(self) -> Database:
@@ -63,18 +69,27 @@ class ReviewServices:
         return CapacityLimiter(self.store.settings.proofs_at_once)
 
     async def change(self, space: Space, rules: Rules) -> Change:
-        """Any replica may be asked, whatever its cache holds. Tasks that start together share the work."""
+        """Any replica may be asked, whatever its cache holds. Tasks that start together share the work.
+
+        It is cancelled when the last of them is.
+        """
         shas, ignore = (rules.merge_base, rules.head, rules.tip), rules.settings.ignore
 
         async def load() -> Change:
-            try:
-                await self.host.fetch(space, list(shas))
-                return await load_change(self.cache.path(space.cache_key), *shas, ignore)
-            except BaseException:
-                self._changes.pop(key, None)
-                raise
+            await self.host.fetch(space, list(shas))
+            change = await load_change(self.cache.path(space.cache_key), *shas, ignore)
+            asyncio.get_running_loop().call_later(KEPT_SECONDS, self._changes.pop, key, None)
+            return change
 
         if (key := (space.cache_key, *shas, *ignore)) not in self._changes:
-            self._changes[key] = asyncio.ensure_future(load())
-            asyncio.get_running_loop().call_later(KEPT_SECONDS, self._changes.pop, key, None)
-        return await asyncio.shield(self._changes[key])
+            self._changes[key] = _Loading(asyncio.create_task(load()))
+        loading = self._changes[key]
+        loading.waiters += 1
+        try:
+            return await asyncio.shield(loading.task)
+        except BaseException:
+            loading.waiters -= 1
+            if not loading.waiters:
+                loading.task.cancel()
+                self._changes.pop(key, None)
+            raise

@@ -3,12 +3,14 @@
 import asyncio
 import re
 from collections import Counter
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator
+from collections.abc import Awaitable, Callable, Iterable, Iterator
 from dataclasses import replace
 
-from app.source import linters
+from app.source import bounded, linters
 from app.source.diff.change import Change
-from app.source.diff.edits import Edit, edits
+from app.source.diff.edits import Edit, edited_files, edits
+from app.source.diff.file_change import FileChange
+from app.source.git.programs import SourceError
 from app.source.linters import SYNTAX_ERROR, Alert
 from app.source.secrets import masking
 from app.source.symbols.outline import is_test, language_of
@@ -17,7 +19,6 @@ from app.source.symbols.syntax import MAX_PARSED_CHARS, TEMPLATE, error_line, ha
 Check = Callable[[list[Edit]], Awaitable[list[Alert]]]
 
 MAX_ALERTS_IN_FILE = 20
-_FILES_AT_ONCE, _CHARS_AT_ONCE = 200, 16 * 2**20
 _MARKER = re.compile(r"(<{7}|>{7})(?: |\r?$)")
 _FIXTURE = re.compile("fixture|testdata|invalid|broken|malformed", re.IGNORECASE)
 
@@ -25,9 +26,9 @@ _FIXTURE = re.compile("fixture|testdata|invalid|broken|malformed", re.IGNORECASE
 async def run_checks(change: Change) -> list[Alert]:
     """The alerts of all checks, sorted by path and line, with credentials masked."""
     found: list[Alert] = []
-    async for batch in _batches(change):
-        for alerts in await asyncio.gather(*(check(batch) for check in CHECKS)):
-            found += alerts
+    async for files in edited_files(change):
+        alerts, failed = await bounded.process(change.git_dir, _check, files)
+        found += [*alerts, *map(_unchecked, failed)]
     kept, in_file = [], Counter[str]()
     for alert in sorted(dict.fromkeys(found), key=lambda alert: not alert.certain):
         in_file[alert.path] += 1
@@ -37,15 +38,17 @@ async def run_checks(change: Change) -> list[Alert]:
     return sorted(kept, key=lambda alert: (alert.path, alert.line))
 
 
-async def _batches(change: Change) -> AsyncIterator[list[Edit]]:
-    batch, chars = [], 0
-    async for edit in edits(change):
-        batch.append(edit)
-        chars += len(edit.before) + len(edit.after)
-        if len(batch) >= _FILES_AT_ONCE or chars >= _CHARS_AT_ONCE:
-            yield batch
-            batch, chars = [], 0
-    yield batch
+async def _check(files: bounded.Files[FileChange]) -> list[Alert]:
+    batch = await asyncio.to_thread(edits, files)
+    return [alert for alerts in await asyncio.gather(*(check(batch) for check in CHECKS)) for alert in alerts]
+
+
+def _unchecked(file: FileChange) -> Alert:
+    """A hint if the file is exempt or already unreadable. Any other must not pass unchecked."""
+    message = f"{file.path} was not checked for credentials: {bounded.TOO_COSTLY}."
+    if file.hunks:
+        raise SourceError(message)
+    return Alert("secrets", "unchecked", file.path, 1, 1, "Not checked for credentials", message)
 
 
 def _each_file(check: Callable[[Edit], Iterable[Alert]]) -> Check:

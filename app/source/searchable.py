@@ -10,9 +10,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from app.source import bounded
 from app.source.formats.exempt import is_media, is_named_as_text
 from app.source.formats.notebooks import is_notebook
-from app.source.formats.text import is_binary, readable, size_limit
+from app.source.formats.text import readable_files, size_limit
 from app.source.git import objects
 from app.source.git.programs import decode_path, encode_path, git, make_repository
 
@@ -60,12 +61,9 @@ async def _make(git_dir: Path, sha: str) -> Searchable:
     odd = {path for path in odd if not is_media(path)} | set(filter(is_notebook, set(paths) - absent.keys()))
     texts: dict[str, bytes] = {}
     async for files in objects.read_batches(git_dir, sha, odd, size_limit):
-        texts |= await asyncio.to_thread(_texts, files)
+        decoded, _ = await bounded.process(git_dir, readable_files, files)  # the rest are searched as they are
+        texts |= {path: text.encode() for path, text in decoded}
     return await _rewritten(found, texts) if texts else found
-
-
-def _texts(files: Mapping[str, bytes]) -> dict[str, bytes]:
-    return {path: readable(path, data).encode() for path, data in files.items() if not is_binary(path, data)}
 
 
 async def _rewritten(source: Searchable, files: Mapping[str, bytes | None]) -> Searchable:

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
-from app.source import globs, searchable
-from app.source.formats.text import readable, size_limit, why_not_text
+from app.source import bounded, globs, searchable
+from app.source.formats.text import readable_files, size_limit, why_not_text
 from app.source.git.objects import (
     MAX_FILE_BYTES,
     SUBMODULE,
@@ -61,15 +61,19 @@ class Snapshot:
         if size[entry.oid] > size_limit(path):
             raise SourceError(f"{path} is too large to read: the limit is {size_limit(path) >> 20} MB.")
         [data] = [batch[entry.oid] async for batch in blobs(self.git_dir, size)]
-        if not (texts := await asyncio.to_thread(_texts, {path: data})):
+        texts, failed = await bounded.process(self.git_dir, readable_files, [(path, b"", data)])
+        if failed:
+            raise SourceError(f"{path} cannot be read: {bounded.TOO_COSTLY}.")
+        if not texts:
             raise SourceError(f"{path} is not text: it is {why_not_text(path, data)}.")
-        return texts[path]
+        return dict(texts)[path]
 
     async def read_many(self, paths: Iterable[str]) -> dict[str, str]:
         """Their texts in the order asked, without links and the files that are absent, binary or too large."""
         paths, texts = list(paths), dict[str, str]()
         async for files in read_batches(self.git_dir, self.sha, paths, size_limit):
-            texts |= await asyncio.to_thread(_texts, files)
+            found, _ = await bounded.process(self.git_dir, readable_files, files)
+            texts.update(found)
         return {path: texts[path] for path in paths if path in texts}
 
     async def check_reach(self, path: str) -> None:
@@ -175,10 +179,6 @@ class Snapshot:
                 await asyncio.to_thread(write, batch)
         except OSError as error:
             raise SourceError(f"The commit's files could not be written out: {error.strerror}.") from error
-
-
-def _texts(files: dict[str, bytes]) -> dict[str, str]:
-    return {path: readable(path, data) for path, data in files.items() if not why_not_text(path, data)}
 
 
 def _matches(found: bytes, limit: int) -> list[Match]:

@@ -50,6 +50,16 @@ def known() -> Sequence[str]:
     return _known
 
 
+def state() -> tuple[list[str], bytes]:
+    """What a child process must `restore` to mask as this one does."""
+    return _known, _mark_key
+
+
+def restore(saved: tuple[list[str], bytes]) -> None:
+    global _known, _mark_key
+    _known, _mark_key = saved
+
+
 def redacted(text: str) -> str:
     for secret in _known:
         text = text.replace(secret, MARK)

@@ -8,7 +8,7 @@ import yaml
 
 from app.source.diff import lock_files
 from app.source.diff.change import render
-from app.source.diff.edits import edits
+from app.source.diff.edits import edited_files, edits
 from tests.source.samples import TOKEN, commentable, edited
 
 USUAL = "registry.example.org"
@@ -194,7 +194,7 @@ async def test_a_credential_is_masked_for_the_panel_and_whole_for_the_check(chan
     after = lock("composer.lock", host=f"me:{TOKEN}@{USUAL}")
     change = await change_of({"composer.lock": lock("composer.lock")}, {"composer.lock": after})
     assert TOKEN not in render(change, change.hunks)
-    [edit] = [edit async for edit in edits(change)]
+    [edit] = [edit async for files in edited_files(change) for edit in edits(files)]
     assert [TOKEN in edit.after.split("\n")[line - 1] for line in edit.added] == [True]
 
 

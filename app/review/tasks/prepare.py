@@ -28,6 +28,7 @@ from app.source.diff.hunks import Hunk
 from app.source.snapshot import Snapshot
 from app.store.database import Tx
 from app.store.queue.jobs import Later
+from app.store.watching import first_of
 
 MAX_FROM_CHECKS = 100  # in one round; one is enough to hold the change
 
@@ -38,8 +39,9 @@ async def run(work: Work) -> None:
         await rounds.keep_rules(tx, work.round.id, rules)
         placed = [finding for finding in await findings.of(tx, work.space.id) if finding.anchored]
         taught = await lessons.of(tx, work.space.repository_id)
-    change = await rules_loader.complete(work.reviews, work.space, rules, taught)
-    prepared, places = await asyncio.gather(_describe(rules, change), anchors.follow(change, placed))
+    change = await first_of(rules_loader.complete(work.reviews, work.space, rules, taught), work.until_stopped())
+    reading = asyncio.gather(_describe(rules, change), anchors.follow(change, placed))
+    prepared, places = await first_of(reading, work.until_stopped())
     certain = await recording.from_alerts(change, work.round, [alert for alert in prepared.alerts if alert.certain])
 
     async with work.locked() as tx:

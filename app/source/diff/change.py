@@ -4,9 +4,10 @@ import asyncio
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
+from app.source import bounded
 from app.source.diff import compare, file_change, text_diff
 from app.source.diff.compare import Pair
 from app.source.diff.file_change import Candidate, FileChange, one_line
@@ -67,7 +68,8 @@ async def load_change(
     _check_limits(sum(pair.additions + pair.deletions for pair in plain))
     lines = chars = 0
     async for batch in blob_pairs(git_dir, wanted, size):
-        for file in await _read(git_dir, batch):
+        read, failed = await bounded.process(git_dir, partial(_read, git_dir), batch)
+        for file in [*read, *map(file_change.too_costly, failed)]:
             files[file.path] = file
             lines += sum(len(hunk.span) for hunk in file.hunks)
             chars += chars_of(file.hunks)

@@ -1,9 +1,9 @@
 """The text on both sides of every file that a change edits, exempt or not. Nothing here is masked."""
 
-import asyncio
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
 
+from app.source.bounded import Files
 from app.source.diff.change import Change
 from app.source.diff.file_change import FileChange
 from app.source.formats.text import decoded, is_binary
@@ -20,15 +20,18 @@ class Edit:
     added: set[int]  # the numbers of the lines of `after` that are nowhere in `before`
 
 
-async def edits(change: Change) -> AsyncIterator[Edit]:
-    """Yields the edited files one at a time, to bound memory. A notebook comes whole, with its outputs."""
+async def edited_files(change: Change) -> AsyncIterator[Files[FileChange]]:
+    """Yields the edited files in batches, to bound memory. A notebook comes whole, with its outputs."""
     files = [file for file in change.files if file.blob not in ("", file.old_blob) and file.exempt != "binary"]
     size = await sizes(change.git_dir, (oid for file in files for oid in (file.old_blob, file.blob) if oid))
     small = {oid: length for oid, length in size.items() if length <= MAX_BYTES}
     async for batch in blob_pairs(change.git_dir, [(file, file.old_blob, file.blob) for file in files], small):
-        for file, old, new in batch:
-            if edit := await asyncio.to_thread(_edit, file, old, new):
-                yield edit
+        yield batch
+
+
+def edits(files: Files[FileChange]) -> list[Edit]:
+    """Leaves out the files that have no text at head."""
+    return [edit for file in files if (edit := _edit(*file))]
 
 
 def _edit(file: FileChange, old: bytes, new: bytes) -> Edit | None:

@@ -3,6 +3,7 @@
 import json
 from dataclasses import dataclass, field, replace
 
+from app.source.bounded import TOO_COSTLY
 from app.source.diff.compare import Pair, Region
 from app.source.diff.hunks import Hunk, cut, note_hunk
 from app.source.diff.text_diff import Form, TextDiff
@@ -69,6 +70,10 @@ def too_large(candidate: Candidate) -> FileChange:
         return with_hunks(candidate, TextDiff(notes=["too large to show"]))
     limit = size_limit(candidate.pair.path) >> 20
     return replace(_without_hunks(candidate.pair), unreadable=f"it is over the limit of {limit} MB for a text file")
+
+
+def too_costly(candidate: Candidate) -> FileChange:
+    return replace(_without_hunks(candidate.pair), unreadable=TOO_COSTLY)
 
 
 def with_hunks(candidate: Candidate, diff: TextDiff) -> FileChange:

@@ -1,5 +1,6 @@
 """Turns a blob into the text that is shown. Line N of that text is line N of the file, as GitHub shows it."""
 
+import asyncio
 import re
 import zlib
 from collections.abc import Iterator
@@ -43,6 +44,12 @@ def readable(path: str, data: bytes) -> str:
     """What a model may see of a text file: a notebook is its cells, and credentials are masked."""
     text = decoded(data)
     return mask(notebooks.cells(text) if notebooks.is_notebook(path) else text)
+
+
+async def readable_files(files: list[tuple[str, bytes, bytes]]) -> list[tuple[str, str]]:
+    """The path and the readable text of each file whose new side is text."""
+    texts = ((path, readable(path, data)) for path, _, data in files if not why_not_text(path, data))
+    return await asyncio.to_thread(list, texts)
 
 
 def is_condensed(path: str) -> bool:

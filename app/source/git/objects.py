@@ -109,7 +109,7 @@ async def present(git_dir: Path, oids: Collection[str]) -> dict[str, int]:
 
 async def blobs(git_dir: Path, wanted: Mapping[str, int]) -> AsyncIterator[dict[str, bytes]]:
     """The contents of blobs, given their sizes, in batches that bound the memory used."""
-    for batch in _batches(wanted.items()):
+    for batch in batches(wanted.items()):
         contents = _remembered(git_dir, batch)
         if rest := {oid: wanted[oid] for oid in batch if oid not in contents}:
             contents |= await _read_blobs(git_dir, rest)
@@ -138,19 +138,19 @@ async def blob_pairs(
     git_dir: Path, wanted: Sequence[tuple[T, str, str]], size: Mapping[str, int]
 ) -> AsyncIterator[list[tuple[T, bytes, bytes]]]:
     """Each item with the contents of its two blobs, in batches. A blob that is not in `size` comes empty."""
-    for batch in _batches(((item, old, new), size.get(old, 0) + size.get(new, 0)) for item, old, new in wanted):
+    for batch in batches(((item, old, new), size.get(old, 0) + size.get(new, 0)) for item, old, new in wanted):
         needed = {oid: size[oid] for _, old, new in batch for oid in (old, new) if oid in size}
         contents = {oid: data async for some in blobs(git_dir, needed) for oid, data in some.items()}
         yield [(item, contents.get(old, b""), contents.get(new, b"")) for item, old, new in batch]
 
 
-def _batches(sized: Iterable[tuple[T, int]]) -> Iterator[list[T]]:
+def batches(sized: Iterable[tuple[T, int]], most: int = _BATCH_BYTES) -> Iterator[list[T]]:
     batch: list[T] = []
-    free = _BATCH_BYTES
+    free = most
     for item, size in sized:
         if batch and size > free:
             yield batch
-            batch, free = [], _BATCH_BYTES
+            batch, free = [], most
         batch.append(item)
         free -= size
     if batch:
@@ -159,18 +159,19 @@ def _batches(sized: Iterable[tuple[T, int]]) -> Iterator[list[T]]:
 
 async def read_files(git_dir: Path, sha: str, paths: Collection[str]) -> dict[str, bytes]:
     """Regular files within the size limit, with nothing masked."""
-    batches = read_batches(git_dir, sha, paths, lambda _: MAX_FILE_BYTES)
-    return {path: data async for files in batches for path, data in files.items()}
+    found = read_batches(git_dir, sha, paths, lambda _: MAX_FILE_BYTES)
+    return {path: data async for files in found for path, _, data in files}
 
 
 async def read_batches(
     git_dir: Path, sha: str, paths: Collection[str], limit: Callable[[str], int]
-) -> AsyncIterator[dict[str, bytes]]:
+) -> AsyncIterator[list[tuple[str, bytes, bytes]]]:
+    """Each file as its path, an empty old side and its content."""
     found = {p: e.oid for p, e in (await entries(git_dir, sha, paths)).items() if e.mode not in (SYMLINK, SUBMODULE)}
     size = await sizes(git_dir, found.values())
     small = [(path, "", oid) for path, oid in found.items() if size[oid] <= limit(path)]
     async for batch in blob_pairs(git_dir, small, size):
-        yield {path: data for path, _, data in batch}
+        yield batch
 
 
 async def start_of(git_dir: Path, oid: str, length: int) -> bytes:

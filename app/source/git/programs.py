@@ -20,6 +20,7 @@ MAX_OUTPUT_BYTES = 256 * 2**20
 TIMEOUT_SECONDS = 120
 DAMAGED = "damaged"  # a file of this name in a git directory tells the cache to rebuild it
 
+own_sessions = True  # false in a process whose programs must be killed along with it
 # They last as long as the process, which matters: a sandbox dies with the thread that started it.
 _THREADS = ThreadPoolExecutor(32, "programs")
 # Where git finds its own parts when it is installed outside the system's folders, as on Heroku.
@@ -113,10 +114,16 @@ async def run(
             await asyncio.gather(loop.run_in_executor(_THREADS, process.wait), *(each.read() for each in streams))
 
 
+def limited(command: Sequence[str], seconds: int, megabytes: int) -> list[str]:
+    """The command, under limits on processor time and memory. macOS does not enforce the one on memory."""
+    limits = f"ulimit -c 0; ulimit -t {seconds}; ulimit -d {megabytes * 1024} 2>/dev/null"
+    return ["/bin/sh", "-c", f'{limits}; exec "$@"', "sh", *command]
+
+
 async def _start(command: Sequence[str | bytes | Path], **options: Any) -> Popen[bytes]:
     """Starts it in a thread, since asyncio would hold up the event loop until the system has run the new process."""
     starting = _THREADS.submit(
-        lambda: Popen(command, stdin=PIPE, stdout=PIPE, stderr=PIPE, start_new_session=True, **options)
+        lambda: Popen(command, stdin=PIPE, stdout=PIPE, stderr=PIPE, start_new_session=own_sessions, **options)
     )
     try:
         return await asyncio.wrap_future(starting)
