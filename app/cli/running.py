@@ -45,6 +45,8 @@ def run(work: Coroutine[Any, Any, T], *, stopping_is_normal: bool = False) -> T:
     import asyncio
     import signal
 
+    from app.store.files import own_temporary_folder
+
     async def until_signalled() -> T:
         task = asyncio.ensure_future(work)
         for number in signal.SIGINT, signal.SIGTERM:
@@ -52,6 +54,7 @@ def run(work: Coroutine[Any, Any, T], *, stopping_is_normal: bool = False) -> T:
         return await task
 
     try:
-        return asyncio.run(until_signalled())
+        with own_temporary_folder():
+            return asyncio.run(until_signalled())
     except asyncio.CancelledError:
         raise typer.Exit(0 if stopping_is_normal else 130) from None

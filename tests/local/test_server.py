@@ -70,6 +70,10 @@ async def test_a_diff_that_cannot_be_taken_is_refused_and_harms_nothing(story):
         ({"diff": adding("../a.py", "a = 1\n")}, "diff: git cannot apply it"),
         ({"diff": fine * 3}, "diff: it names more than 3,000 files, or one file again"),
         ({"diff": "diff --git a/a b/b\ncopy from a\ncopy to b\n"}, "diff: it has a binary patch or a copy"),
+        *(
+            ({"diff": f"diff --git a/a b/a\n{words} a/a and b/a differ\n"}, "diff: it has a binary patch or a copy")
+            for words in ("Binary files", "Files")
+        ),
         ({"diff": "x" * 13 * 2**20}, "diff: it is over the limit of 12 MB"),
         ({"diff": "?=é", "encoding": "base64"}, "diff: it is not valid base64"),
         ({"parent_sha": "1" * 40}, "parent_sha: "),

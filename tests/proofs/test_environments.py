@@ -2,6 +2,8 @@
 
 import asyncio
 import json
+import sys
+import tracemalloc
 
 import pytest
 
@@ -63,6 +65,23 @@ async def test_dependencies_stay_within_the_disk_limit(project):
     assert "more than the 3 MB" in large.outcome.failure and not large.folder.exists()
     await project.environments.keep_only({"1/1"})
     assert not new.folder.exists()
+
+
+async def test_deleted_files_that_set_up_keeps_open_count_against_the_disk_limit(project):
+    fill = "; ".join(f"exec {n}>a; rm a; head -c 2M /dev/zero >&{n}" for n in (4, 5))
+    environment = await project.set_up(project.commit({"b": ""}), f"{fill}; sleep 20", environment_megabytes=3)
+    assert "more than 3 MB in deleted files" in environment.outcome.failure
+
+
+async def test_huge_files_and_deep_folders_that_set_up_leaves_do_not_harm_this_process(project):
+    base, package = project.commit({"a": ""}), "~/site-packages/big"
+    tracemalloc.start()
+    huge = await project.set_up(base, f"mkdir -p {package}; truncate -s 100M {package}/a.py")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert not huge.outcome.failure and peak < 50 * 2**20
+    deep = await project.set_up(base, "mkdir -p ~/" + "a/" * 1200)
+    assert "nested too deeply" in deep.outcome.failure or sys.version_info >= (3, 12)  # which walks without recursion
 
 
 async def test_nothing_of_the_bases_own_code_is_loaded_on_head(project):

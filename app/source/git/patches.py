@@ -7,11 +7,21 @@ from collections import Counter
 from pathlib import Path
 
 from app.source.git.local import MAX_PATCH_BYTES, SIGNATURE
-from app.source.git.programs import SourceError, checked_sha, complaint, decode_path, git, isolated_environment, run
+from app.source.git.programs import (
+    SourceError,
+    checked_sha,
+    complaint,
+    decode_path,
+    git,
+    isolated_environment,
+    limited,
+    run,
+)
 
 MOST_FILES = 3000
+SECONDS, MEGABYTES = 30, 256  # git holds every patched file in memory, and many paths can share one large blob
 # With these a small diff could stand for any amount of content.
-_EXPANDING = re.compile(rb"(?m)^(GIT binary patch|copy from )")
+_EXPANDING = re.compile(rb"(?m)^(GIT binary patch|copy from |(Binary files|Files) .* differ$)")
 
 
 async def paths(git_dir: Path, diff: bytes) -> list[str]:
@@ -51,7 +61,8 @@ async def commit(git_dir: Path, parent: str, diff: bytes) -> str:
 async def _apply(git_dir: Path, diff: bytes, *options: str, index: str = os.devnull) -> bytes:
     """Runs `git apply`. It avoids `git()`, which would take the words "corrupt patch" for a damaged cache."""
     env = isolated_environment(git_dir) | {"GIT_INDEX_FILE": index}
-    output = await run(["git", "apply", *options], env, cwd=git_dir, stdin=diff.removesuffix(b"\n") + b"\n")
+    command = limited(["git", "apply", *options], SECONDS, MEGABYTES)
+    output = await run(command, env, cwd=git_dir, stdin=diff.removesuffix(b"\n") + b"\n")
     if output.status:
         raise SourceError(f"git cannot apply it: {complaint(output)}")
     return output.data

@@ -9,11 +9,14 @@ import tempfile
 from collections.abc import AsyncIterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO
+from typing import IO, TYPE_CHECKING
 
 from app.source.git.programs import Output, SourceError, complaint, decode, run
 from app.source.secrets.masking import mask
 from app.source.snapshot import Snapshot
+
+if TYPE_CHECKING:
+    import psutil
 
 MAX_OUTPUT_BYTES = 10 * 2**20
 MAX_PROCESSES = 512  # threads count
@@ -71,8 +74,11 @@ class Sandbox:
             options = read_only(top / "src", "/src") + read_only(given, "/input")
             return await self.execute(command, [*options, "--chdir", "/src"])
 
-    async def execute(self, command: str, options: Options) -> Output:
-        """Runs a shell command, and raises Stopped at a limit. Cancelling kills all that the command started."""
+    async def execute(self, command: str, options: Options, deleted_megabytes: int = 0) -> Output:
+        """Runs a shell command, and raises Stopped at a limit. Cancelling kills all that the command started.
+
+        `deleted_megabytes` limits files that are deleted but still open, which no folder's size includes.
+        """
         with tempfile.TemporaryFile() as info:
             prefix = self._prefix([*options, "--info-fd", str(info.fileno())])
             running = asyncio.ensure_future(
@@ -84,6 +90,8 @@ class Sandbox:
                     while not (await asyncio.wait([running], timeout=WATCH_SECONDS))[0]:
                         if await asyncio.to_thread(_memory, info) > self.megabytes * 2**20:
                             raise Stopped(f"It used more than its {self.megabytes:,} MB of memory.")
+                        if deleted_megabytes and await asyncio.to_thread(_deleted, info) > deleted_megabytes * 2**20:
+                            raise Stopped(f"It kept more than {deleted_megabytes:,} MB in deleted files.")
             except TimeoutError:
                 raise Stopped(f"It did not finish within {self.seconds:g} s.") from None
             finally:
@@ -176,14 +184,31 @@ def _no_sandbox_message(cause: str) -> str:
     )
 
 
+def _processes(info: IO[bytes]) -> list["psutil.Process"]:
+    """The descendants of the sandbox's first process, which adopts any orphans."""
+    import psutil
+
+    if first := re.search(rb'"child-pid": (\d+),', os.pread(info.fileno(), 4096, 0)):
+        with contextlib.suppress(psutil.NoSuchProcess):
+            return psutil.Process(int(first[1])).children(recursive=True)
+    return []
+
+
 def _memory(info: IO[bytes]) -> int:
-    """The memory used by the descendants of the sandbox's first process, which adopts any orphans."""
     import psutil
 
     total = 0
-    if first := re.search(rb'"child-pid": (\d+),', os.pread(info.fileno(), 4096, 0)):
+    for process in _processes(info):
         with contextlib.suppress(psutil.NoSuchProcess):
-            for process in psutil.Process(int(first[1])).children(recursive=True):
-                with contextlib.suppress(psutil.NoSuchProcess):
-                    total += process.memory_info().rss
+            total += process.memory_info().rss
     return total
+
+
+def _deleted(info: IO[bytes]) -> int:
+    """The bytes in files that the sandbox has deleted and still has open."""
+    sizes = {}
+    for process in _processes(info):
+        with contextlib.suppress(OSError):  # the process has ended, or has closed the file
+            for file in map(Path.stat, Path(f"/proc/{process.pid}/fd").iterdir()):
+                sizes[file.st_dev, file.st_ino] = 0 if file.st_nlink else file.st_blocks * 512
+    return sum(sizes.values())

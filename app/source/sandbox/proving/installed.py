@@ -10,7 +10,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from pathlib import Path, PurePosixPath
 
-from app.source.git.objects import Entry, folders_above
+from app.source.git.objects import MAX_FILE_BYTES, Entry, folders_above
 
 PACKAGE_FOLDERS = ("node_modules", "vendor", "site-packages")
 KEPT = ("node_modules", "vendor", ".venv", "venv", "*.egg-info", "_version.py")  # nothing built, such as dist
@@ -70,17 +70,19 @@ def _packages(top: Path) -> Iterator[tuple[Path, Path]]:
     """Each installed package, inner ones first, with a file by which to recognize it."""
     for folder, _, _ in os.walk(top, topdown=False):
         here = Path(folder)
-        if "node_modules" in here.relative_to(top).parts[-3:-1] and _is_file(here / "package.json"):
+        if "node_modules" in here.relative_to(top).parts[-3:-1] and _is_small_file(here / "package.json"):
             yield here, here / "package.json"
         elif here.name == "site-packages":
             for package in (each for each in here.iterdir() if not each.is_symlink()):
-                modules = [each for each in (package, *package.rglob("*")) if each.suffix == ".py" and _is_file(each)]
+                modules = [
+                    each for each in (package, *package.rglob("*")) if each.suffix == ".py" and _is_small_file(each)
+                ]
                 if written := [each for each in modules if each.name != "_version.py"]:
                     yield package, max(written, key=lambda module: module.stat().st_size)
 
 
-def _is_file(path: Path) -> bool:
-    return path.is_file() and not path.is_symlink()
+def _is_small_file(path: Path) -> bool:
+    return path.is_file() and not path.is_symlink() and path.stat().st_size <= MAX_FILE_BYTES
 
 
 def _replace_with_link(path: Path, target: str) -> None:

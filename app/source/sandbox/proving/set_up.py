@@ -52,6 +52,8 @@ class SetUp:
             outcome.size = await self._checked_size()
         except SourceError as error:
             outcome.failure = str(error)
+        except RecursionError:
+            outcome.failure = "It left folders that are nested too deeply."
         finally:
             if not outcome.size:
                 await remove(self.folder)
@@ -65,8 +67,11 @@ class SetUp:
             options += network.options + bubblewrap.variables({"SETUP": command})
             # Installers of git hooks, such as husky, fail outside a repository.
             script = f'exec 2>&1; {proxy.BRIDGE}\ngit init -q 2>/dev/null; {layout.UNPACK} && sh -ec "$SETUP"'
+            disk = self.settings.environment_megabytes
+            # In blocks of 512 bytes. At twice the limit, it only bounds what one file can take between two checks.
+            script = f"ulimit -f {disk * 4096}; {script}"
             try:
-                output = await first_of(sandbox.execute(script, options), self._watch_disk())
+                output = await first_of(sandbox.execute(script, options, disk), self._watch_disk())
             finally:
                 outcome.unlisted, outcome.private = network.refused("unlisted"), network.refused("private")
         outcome.ending = bubblewrap.ending(output)
