@@ -189,6 +189,7 @@ def sarif(**run):
         (0, '{"findings": [{"path": "a"', "broken JSON"),
         (0, "[" * 10_000, "broken JSON"),
         (0, '{"a": NaN}', "broken JSON"),
+        (0, '{"a": [1e999]}', "too large"),
         (137, '{"findings": [{"path": "a", "title": "b"}]}', "status 137"),
         (0, sarif(), "at runs.0.results"),
         (0, '{"version": "2.1.0", "runs": []}', "at runs"),

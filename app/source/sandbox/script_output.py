@@ -124,8 +124,12 @@ def _printed(data: Any) -> Printed:
     if "runs" in data and str(data.get("version")).startswith("2."):
         return Printed([result for run in Log.model_validate(data).runs for result in _results(run)], {}, is_sarif=True)
     state = {key: value for key, value in data.items() if key != "findings"}
-    if len(to_json(state)) > MAX_STATE_BYTES:
+    if len(stored := to_json(state)) > MAX_STATE_BYTES:
         raise SourceError(f"Apart from findings, its JSON may have {MAX_STATE_BYTES:,} bytes at most.")
+    try:
+        from_json(stored, allow_inf_nan=False)  # 1e999 is valid JSON, but becomes Infinity, which is not
+    except ValueError:
+        raise SourceError("Its JSON has a number that is too large, or is nested too deeply.") from None
     return Printed(Listed.model_validate(data).findings or [], masked_values(state))
 
 
