@@ -13,7 +13,7 @@ from app.source.diff.file_change import FileChange
 from app.source.git.programs import SourceError
 from app.source.linters import SYNTAX_ERROR, Alert
 from app.source.secrets import masking
-from app.source.symbols.outline import is_test, language_of
+from app.source.symbols.outline import is_surely_test, is_test, language_of
 from app.source.symbols.syntax import MAX_PARSED_CHARS, TEMPLATE, error_line, has_own_parser, parses
 
 Check = Callable[[list[Edit]], Awaitable[list[Alert]]]
@@ -71,7 +71,7 @@ def _credentials(edit: Edit) -> list[Alert]:
         if is_key and alerts and alerts[-1].rule == "private-key" and line <= alerts[-1].end_line + 1:
             alerts[-1] = replace(alerts[-1], end_line=line)
             continue
-        certain = secret.certain and not (is_key and is_test(path))  # tests make keys of their own
+        certain = secret.certain and not (is_key and is_surely_test(path))  # tests make keys of their own
         message = (
             f"This line commits {'a' if certain else 'what may be a'} credential ({secret.kind}). "
             "It stays in the history even if a later commit removes it, so revoke it and load the new one at run time."

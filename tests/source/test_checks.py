@@ -32,6 +32,7 @@ async def test_new_credentials_are_reported_and_never_repeated(alerts):
     after = {
         "a.py": f"{old.replace('OLD', 'RENAMED')}NEW = {{'{TOKEN}': 1, '{TOKEN}': 2}}\n",
         "deploy.pem": private_key(),
+        "deploy/load-test.pem": private_key(),
         "tests/key.pem": private_key() + "\n",
         "guide.md": "AKIA" + "IOSFODNN7EXAMPLE\n",
     }
@@ -39,6 +40,7 @@ async def test_new_credentials_are_reported_and_never_repeated(alerts):
         ("a.py", "github-token", 2, 2, True),
         ("a.py", "F601", 2, 2, False),
         ("deploy.pem", "private-key", 2, 14, True),
+        ("deploy/load-test.pem", "private-key", 2, 14, True),
         ("guide.md", "aws-access-key", 1, 1, False),
         ("tests/key.pem", "private-key", 2, 14, False),
     ]

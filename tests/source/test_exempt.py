@@ -23,6 +23,8 @@ VAULT = "$ANSIBLE_VAULT;1.1;AES256\n" + "3661" * 20 + "\n6335\n"
         ({"a_pb2.py": ""}, {"a_pb2.py": LARGE}, "generated"),
         ({"a_pb2.py": ""}, {"b_pb2.py": LARGE}, None),
         ({"mappers/Other.xml": ""}, {"mappers/UserMapper.xml": "<select/>\n" * 1002}, None),
+        ({"requirements/prod.txt": ""}, {"requirements/prod.txt": "evil\n" * 1002}, None),
+        ({"dev-constraints.txt": ""}, {"dev-constraints.txt": "evil\n" * 1002}, None),
         ({"data/a.csv": ""}, {"data/b.csv": "1,2\n" * 1002}, "data"),
         ({"Gemfile.lock": ""}, {"Gemfile.lock": "rake (13.0)\n" * 500}, "lock file"),
         ({"vendor/a.py": "", ".gitattributes": "vendor/** -linguist-vendored"}, {"vendor/b.py": LARGE}, None),
@@ -74,12 +76,17 @@ async def test_code_that_leaves_lfs_or_only_starts_like_an_unreadable_file_is_re
     assert render(change, change.hunks).count("+evil") == 4
 
 
+async def test_a_script_that_is_named_as_a_picture_is_read(change_of):
+    change = await change_of({}, {"logo.png": "#!/bin/sh\n#\0\nevil\n"})
+    assert "+evil" in render(change, change.hunks)
+
+
 @pytest.mark.parametrize(
     ("old_path", "path", "content"),
     [
         ("a.pdf", "deploy.sh", "%PDF\nevil\n"),
         ("a.pdf", "deploy", "%PDF\nevil\n"),
-        ("a.png", "deploy", "#!/bin/sh\n#\0\nevil\n"),
+        ("a.png", "deploy", "# Deploy\n#\0\nevil\n"),
         ("a.bin", "deploy.sh", b"#" + bytes(500) + b"\nevil\n"),
         ("a.ipynb", "deploy", notebook("x = 1", plot="$(evil)")),
     ],

@@ -30,6 +30,7 @@ async def test_a_change_to_sign_in_brings_security_who_reads_only_that_and_sees_
 
 async def test_security_reads_sign_in_code_whose_name_only_sounds_like_a_test(story):
     code = ["app/auth/mock_user.py", "app/auth/test_mode.py", "app/auth/testing_mode.py", "examples/login.py"]
+    code += ["vendor/auth.py"]
     tests = ["tests/auth/test_login.py", "auth/login_test.go", "web/login.spec.ts"]
     await story.reviewed({path: f"# {path}\n" for path in code + tests})
     assert list(diff_of(request_of(story, "security"))) == code

@@ -3,8 +3,9 @@
 import re
 
 from app.source.diff.file_change import FileChange
+from app.source.formats.exempt import is_source
 from app.source.linters import is_workflow
-from app.source.symbols.outline import is_code
+from app.source.symbols.outline import is_code, is_surely_test
 
 PATH_WORDS = {
     "sign-in": {"auth", "authn", "authz", "authentication", "authorization", "oauth", "login", "signin", "saml", "jwt"},
@@ -16,8 +17,6 @@ CHANGED_CODE = {
         r"\b(hmac|bcrypt|scrypt|argon2|pbkdf2\w*|createCipheriv|InsecureSkipVerify|rejectUnauthorized)\b", re.I
     ),
 }
-# Narrower than `is_test`, since a name such as test_mode.py is no reason to leave a file to one reviewer.
-TEST = re.compile(r"(^|/)(tests?|__tests__)/|(_test\.go|_spec\.rb|\.(test|spec)\.[cm]?[jt]sx?)\Z")
 WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 
 
@@ -26,7 +25,7 @@ def signal(file: FileChange) -> str | None:
         return None
     if is_workflow(file.path):
         return "a workflow"
-    if TEST.search(file.path) or not is_code(file.path):
+    if is_surely_test(file.path) or not (is_source(file.path) or is_code(file.path)):
         return None
     words = {word.lower() for word in WORD.findall(file.path)}
     changed = "\n".join(text for hunk in file.hunks for text in (hunk.added_text, hunk.removed_text))

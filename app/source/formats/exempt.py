@@ -57,7 +57,8 @@ _MEDIA = re.compile(
     re.IGNORECASE,
 )
 _MANIFEST = re.compile(
-    r"(^|/)((package|composer|deno|manifest|[^/]*config[^/]*)\.json|pom\.xml|(CMakeLists|requirements[^/]*)\.txt)\Z"
+    r"(^|/)((package|composer|deno|manifest|[^/]*config[^/]*)\.json|pom\.xml"
+    r"|(CMakeLists|requirements/[^/]+|([^/]*[-_.])?(requirements|constraints)[^/]*)\.txt)\Z"
 )
 
 

@@ -78,7 +78,7 @@ def why_not_text(path: str, data: bytes) -> Exempt | None:
 def is_binary(path: str, data: bytes) -> bool:
     """Stricter than git's test for a NUL, which takes UTF-16 for binary and would let one byte hide a script."""
     start = data[:SNIFF_BYTES]
-    if is_media(path) and (b"\0" in data or start.startswith(b"%PDF")):
+    if is_media(path) and not start.startswith(b"#!") and (b"\0" in data or start.startswith(b"%PDF")):
         return True
     if b"\0" not in start or start.startswith(b"#!") or (is_source(path) and len(data) <= _MOST_ODD_SOURCE_BYTES):
         return False

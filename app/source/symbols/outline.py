@@ -45,6 +45,7 @@ _TYPE = re.compile(rf"\s*+{_MODIFIERS}(?:{_TYPES}) +\w++(?![\w *]*[ *]\w+\()")
 _ANY_INDENT = re.compile(r"#|//|(?:\w+: ?;?|where)\s*$")
 _PROSE = re.compile(r"(?i:\.(?:mdx?|markdown|rst|adoc|tex|ipynb)|(?:^|/)(?:changelog|changes|license|news|readme))$")
 _TEST = re.compile(r"(?:^|[/._-])(?i:tests?|specs?|testing|testdata|fixtures|mocks?|examples?)[/._-]|[a-z]Tests?[./]")
+_SURE_TEST = re.compile(r"(^|/)(tests?|__tests__|testdata)/|(_test\.go|_spec\.rb|\.(test|spec)\.[cm]?[jt]sx?)\Z")
 
 
 @dataclass(frozen=True, slots=True)
@@ -106,6 +107,11 @@ def language_of(path: str) -> str | None:
 
 def is_test(path: str) -> bool:
     return bool(_TEST.search(path))
+
+
+def is_surely_test(path: str) -> bool:
+    """Narrower than `is_test`, since a name such as test_mode.py is no reason to check a file less."""
+    return bool(_SURE_TEST.search(path))
 
 
 @lru_cache(maxsize=8192)
