@@ -10,7 +10,6 @@ from app.source.git import cache as caches
 from app.source.git.cache import GitCache
 from app.source.git.fetching import Remote
 from app.source.git.programs import SourceError
-from app.source.git.recent import Recent
 from app.source.snapshot import Snapshot
 from tests.fakes.github import FakeGitHub
 from tests.repos import Repo
@@ -247,12 +246,3 @@ async def test_a_small_file_is_read_again_without_git_but_not_in_another_reposit
     assert await read(cache, head) == "1"
     with pytest.raises(SourceError, match="Could not run git"):
         await read(cache, head, "6/7")
-
-
-def test_the_least_recently_used_values_leave_memory_first():
-    recent = Recent(35_000)
-    for key in "abc":
-        recent.put(key, bytes(10_000))
-    recent.get("a")
-    recent.put("d", bytes(10_000))
-    assert [key for key in "abcd" if recent.get(key)] == ["a", "c", "d"]

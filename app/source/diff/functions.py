@@ -38,15 +38,17 @@ def _choose(files: Mapping[str, File], hunks: Sequence[Hunk]) -> dict[str, dict[
                 changed[hunk.path, function].add(row.head)
 
     chosen: dict[str, dict[int, str]] = defaultdict(dict)
-    room = MAX_CHARACTERS
+    left = MAX_CHARACTERS
     for path, function in sorted(changed, key=lambda each: each[1].end - each[1].start):
+        if left < WIDTH:
+            break
         file = files[path]
         near = {number for line in changed[path, function] for number in enclosing(file, line, line, PART_OF_FUNCTION)}
         for wanted in set(range(function.start, function.end + 1)), near, {file.heading(function)}:
             lines = {n: clipped(file.lines[n - 1], WIDTH) for n in sorted(wanted - shown[path]) if n <= len(file.lines)}
             cost = sum(len(line) + 2 for line in lines.values())
-            if len(lines) <= WHOLE_FUNCTION and cost <= room:
-                room -= cost
+            if len(lines) <= WHOLE_FUNCTION and cost <= left:
+                left -= cost
                 chosen[path] |= lines
                 shown[path].update(lines)
                 break

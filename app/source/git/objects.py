@@ -3,25 +3,29 @@
 import asyncio
 import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
+from cachetools import LRUCache
+
 from app.source.git.programs import SourceError, damaged, decode_path, encode_path, git
-from app.source.git.recent import Recent
 
 MAX_FILE_BYTES = 4 * 2**20
 LARGE_BYTES = 64 * 2**10  # a smaller blob is fetched with its commit, and any other only when it is needed
 REGULAR, SYMLINK, SUBMODULE, FOLDER = "100644", "120000", "160000", "040000"
 _BATCH_BYTES = 16 * 2**20
 _MOST_ARGUMENTS = 200
+_ENTRY_BYTES = 500  # of a cache's key and bookkeeping
 
 T = TypeVar("T")
 
 # For each partial repository, how to download the blobs that it lacks. `GitCache.fetch` registers it.
 downloaders: dict[Path, Callable[[Collection[str]], Awaitable[None]]] = {}
 # A review reads the same few files many times. Large blobs are not kept, since `sizes` must see that git has them.
-_small_blobs, _listings = Recent(4 * 2**20), Recent(2**20)
+_small_blobs = LRUCache[tuple[Path, str], bytes](4 * 2**20, lambda data: len(data) + _ENTRY_BYTES)
+_listings = LRUCache[object, bytes](2**20, lambda data: len(data) + _ENTRY_BYTES)
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,7 +68,8 @@ async def names(git_dir: Path, sha: str, *, folders: bool = False) -> list[str]:
 async def _ls_tree(git_dir: Path, *arguments: str | bytes) -> bytes:
     if (listing := _listings.get((git_dir, arguments))) is None:
         listing = await git(git_dir, "ls-tree", "-z", *arguments)
-        _listings.put((git_dir, arguments), listing)
+        with suppress(ValueError):  # too large to keep
+            _listings[git_dir, arguments] = listing
     return listing
 
 
@@ -130,7 +135,7 @@ async def _read_blobs(git_dir: Path, wanted: Mapping[str, int]) -> dict[str, byt
         contents[oid] = data[start : start + size]
         position = start + size + 1
         if size < LARGE_BYTES:
-            _small_blobs.put((git_dir, oid), contents[oid])
+            _small_blobs[git_dir, oid] = contents[oid]
     return contents
 
 

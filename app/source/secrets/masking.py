@@ -1,9 +1,13 @@
 """Finding credentials in text, and hiding them."""
 
+import hashlib
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from threading import Lock
 from typing import Any
+
+from cachetools import LRUCache, cached
 
 from app.source.secrets import scanner
 from app.source.secrets.named import is_generated, is_password, named_values
@@ -70,8 +74,14 @@ def masked_values(data: Any) -> Any:
     return mask(data) if isinstance(data, str) else data
 
 
+def digest(*texts: str) -> bytes:
+    """A cache's key that does not keep the texts in memory."""
+    return hashlib.sha256("\0".join(texts).encode(errors="surrogatepass")).digest()
+
+
+@cached(LRUCache(5000, lambda found: len(found) + 1), lambda text: digest(text, *redaction.known()), Lock())
 def find(text: str) -> list[Secret]:
-    """In order, with no overlaps. None spans two lines."""
+    """In order, with no overlaps. None spans two lines. A review asks about each file several times."""
     # Of two that start at the same place, the one that is listed first gives the kind.
     searches = _private_keys, _issued, _scanned, _guessed, _own, _key_lines
     return _merged(secret for search in searches for secret in search(text))

@@ -5,9 +5,13 @@ from bisect import bisect_right
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from pathlib import PurePosixPath
+from threading import Lock
 from typing import TYPE_CHECKING
 
+from cachetools import LRUCache, cached
+
 from app.source.formats.exempt import Exemptions, is_data
+from app.source.secrets.masking import digest
 from app.source.symbols.languages import LANGUAGES, NODE_KINDS
 
 if TYPE_CHECKING:
@@ -73,17 +77,7 @@ class File:
     @cached_property
     def scopes(self) -> list[Scope]:
         """In order of their first lines."""
-        language = language_of(self.path) or ""
-        parses = language in NODE_KINDS and len(self.text) <= _LARGEST_PARSE
-        parses = parses and len(re.sub(r"[\w\s]+", "", self.text)) <= _MOST_MARKS
-        scopes: list[Scope] = []
-        open_ends: list[int] = []
-        for name, start, end, is_type in _parsed_spans(self.text, language) if parses else _indented_spans(self.lines):
-            while open_ends and open_ends[-1] < end:
-                open_ends.pop()
-            scopes.append(Scope(name, start, end, is_type, len(open_ends)))
-            open_ends.append(end)
-        return scopes
+        return _scopes(self)
 
     def around(self, line: int) -> list[Scope]:
         """The scopes that hold the line, outermost first."""
@@ -98,6 +92,22 @@ class File:
     def heading(self, scope: Scope) -> int:
         """The line that names it, which attributes may come before."""
         return next((n for n in range(scope.start, scope.end + 1) if scope.name in self.lines[n - 1]), scope.start)
+
+
+@cached(LRUCache(10_000, lambda scopes: len(scopes) + 1), lambda file: digest(file.path, file.text), Lock())
+def _scopes(file: File) -> list[Scope]:
+    """Cached, since a changed file is parsed for its hunks and then again for each agent's context."""
+    language = language_of(file.path) or ""
+    parses = language in NODE_KINDS and len(file.text) <= _LARGEST_PARSE
+    parses = parses and len(re.sub(r"[\w\s]+", "", file.text)) <= _MOST_MARKS
+    scopes: list[Scope] = []
+    open_ends: list[int] = []
+    for name, start, end, is_type in _parsed_spans(file.text, language) if parses else _indented_spans(file.lines):
+        while open_ends and open_ends[-1] < end:
+            open_ends.pop()
+        scopes.append(Scope(name, start, end, is_type, len(open_ends)))
+        open_ends.append(end)
+    return scopes
 
 
 def language_of(path: str) -> str | None:
