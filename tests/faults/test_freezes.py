@@ -11,11 +11,11 @@ async def test_a_worker_that_froze_just_before_a_call_does_not_buy_what_another_
     await desk.engine.warm()  # its rehearsal asks too
     turn, ask = await desk.task(), Wire.ask
 
-    async def frozen(*arguments):
+    async def frozen(*arguments, **options):
         monkeypatch.setattr(Wire, "ask", ask)
         await desk.engine.run(turn)
         monkeypatch.setattr(calls, "STALE_SECONDS", 0)
-        return await ask(*arguments)
+        return await ask(*arguments, **options)
 
     monkeypatch.setattr(Wire, "ask", frozen)
     with pytest.raises(Superseded):

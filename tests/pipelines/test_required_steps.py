@@ -45,14 +45,14 @@ async def test_a_run_down_another_branch_does_not_clear_a_failed_step(story):
     assert (story.seats, pull.conclusion) == (["security"], "success")
 
 
-async def test_a_round_ends_with_its_seats_when_a_later_part_cannot_be_built(story, monkeypatch):
-    built, build = [], context.build
+async def test_a_round_ends_when_a_later_part_cannot_be_built(story, monkeypatch):
+    asked, build = [], context.build
 
     async def only_the_first(*arguments):
-        if built:
+        asked.append(arguments)
+        if len(asked) > 1:
             raise Refused("The disk is full.")
-        built.append(await build(*arguments))
-        return built[0]
+        return await build(*arguments)
 
     monkeypatch.setattr("app.review.core.review_tasks.PART_CHARACTERS", 2000)
     monkeypatch.setattr(context, "build", only_the_first)
