@@ -4,6 +4,7 @@ import asyncio
 from collections import Counter
 
 from app.engine import calls
+from app.review.tasks import work
 from app.source.git import programs
 from app.store.database import Database
 from tests.fakes.panel import bug
@@ -26,7 +27,9 @@ async def test_a_one_line_pull_request_with_a_finding_takes_few_jobs_transaction
         counts["git"] += "git" in command
         return popen(command, **options)
 
-    monkeypatch.setattr(calls, "STALE_SECONDS", 3600)  # a call that had to wait checks its budget again
+    # Work that is slow, as on a busy machine, checks again whether it is still wanted.
+    monkeypatch.setattr(calls, "STALE_SECONDS", 3600)
+    monkeypatch.setattr(work, "UNWATCHED_SECONDS", 3600)
     monkeypatch.setattr(Database, "_transaction", counted_transaction)
     monkeypatch.setattr(programs, "Popen", counted_popen)
     pull = await story.reviewed({"a.py": bug()})

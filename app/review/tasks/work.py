@@ -1,5 +1,6 @@
 """What a running task works with, and how it ends."""
 
+import asyncio
 from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import dataclass
@@ -19,6 +20,8 @@ from app.review.storage.tasks import Context, Task, TaskState
 from app.source.diff.hunks import Hunk
 from app.store.database import Tx
 from app.store.queue.jobs import Obsolete
+
+UNWATCHED_SECONDS = 0.5  # most work ends sooner, and then costs no queries
 
 
 @dataclass(frozen=True)
@@ -46,7 +49,8 @@ class Work:
         await reconcile(tx, await spaces.get(tx, self.space.id))
 
     async def until_stopped(self) -> Never:
-        """Raises Obsolete as soon as the task has been stopped."""
+        """Raises Obsolete once the task has been stopped."""
+        await asyncio.sleep(UNWATCHED_SECONDS)
         with self.reviews.db.watch(spaces.topic(self.space.id)) as changed:
             while True:
                 async with self.tx() as tx:
