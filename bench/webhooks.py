@@ -44,7 +44,8 @@ async def main() -> None:
         async with stage.serving():
             [pull] = await stage.review(repo, [commit(repo, "first")])
             await pull.label("ready")
-            body = json.dumps(stage.story.github.deliveries[-1].payload).encode()
+            *_, labelled = (each for each in stage.story.github.deliveries if each.event == "pull_request")
+            body = json.dumps(labelled.payload).encode()
             for rate in 10, 100:
                 heads = [commit(repo, (rate, number)) for number in range(20 * REVIEWS_AT_ONCE)]
                 reviewing = asyncio.create_task(reviews())
