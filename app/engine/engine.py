@@ -228,9 +228,12 @@ class AgentRun:
         return self.task.model or self.access.model
 
     def _tools(self) -> list[Tool[Any]]:
+        delegate = Tool(DELEGATE, to_model("delegate_description"), Delegation, self._delegate)
+        # A helper is told of the same tools as its parent, to share its cached prefix.
+        offered = self.depth > 0 or DELEGATE in self.task.allowed
         return [
             *self.task.tools,
-            Tool(DELEGATE, to_model("delegate_description"), Delegation, self._delegate),
+            *([delegate] if offered else []),
             Tool(SUBMIT, to_model("submit_description"), Submission, self._submit, writes=True),
         ]
 

@@ -55,7 +55,7 @@ class AgentTask:
     shared: str
     assignment: str
     tools: Sequence[Tool[Any]]
-    allowed: frozenset[str]  # `submit_output` always is; `delegate` only if named
+    allowed: frozenset[str]  # `submit_output` always is; `delegate` is offered only if named
     budget: Budget
     on_first_token: Callable[[], Awaitable[None]] | None = None
     before_submit: Callable[[Submission], Awaitable[None]] | None = None

@@ -45,6 +45,11 @@ async def test_an_agent_is_refused_other_agents_tools_and_an_early_submission(de
     assert "Rule on F1 first." in desk.model.requests[2].results[0]
 
 
+async def test_an_agent_that_may_not_start_helpers_is_not_told_of_them(desk):
+    await desk.run(DONE, allowed=frozenset({"read"}))
+    assert set(desk.model.requests[0].tools) == {"read", "note", "submit_output"}
+
+
 async def test_reads_run_side_by_side_and_their_results_are_capped(desk):
     both = asyncio.Barrier(2)
 

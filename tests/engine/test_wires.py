@@ -39,7 +39,7 @@ async def test_an_agent_reads_records_and_submits(desk, wire):
 @every_wire
 async def test_agents_share_every_byte_but_the_assignment_and_the_stable_layers_outlast_the_day(desk, wire):
     await desk.run(seat="qa")
-    await desk.run(seat="lead", allowed=frozenset())
+    await desk.run(seat="lead", allowed=frozenset({"delegate"}))
     await desk.run(layers=replace(LAYERS, onboarding="", memory="Use tabs.", date="2 May"))
 
     qa, lead, tomorrow = desk.model.requests
