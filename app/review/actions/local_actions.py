@@ -26,8 +26,8 @@ from app.store.errors import Refused
 CHARACTERS_IN_A_TOKEN = 4
 PROMPT_TOKENS = 3500  # its instructions, and the rest of the changed functions
 CALLS = 3
-LOOKUP_TOKENS = 7000
-OUTPUT_TOKENS = 2500  # two thirds of it a guess at reasoning
+LOOKUP_TOKENS = 9000
+OUTPUT_TOKENS = 3000  # two thirds of it a guess at reasoning
 
 
 class Estimate(BaseModel):
