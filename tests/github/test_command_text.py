@@ -113,6 +113,7 @@ def test_a_command_owns_the_text_up_to_the_next_one():
         *["config values are read twice", "override of equals lacks a hash", "remember when this broke?"],
         *["review comments are wrong", "can you override this?", "as I said, no", "resume logic looks off"],
         *["prove that this is safe", "provide an example"],
+        *["dismiss F1?", "dismiss F1 or should I fix it?", "override?", "accept?", "pause?"],
     ],
 )
 def test_a_sentence_after_a_mention_is_a_question(sentence):
@@ -153,6 +154,8 @@ def test_other_text_is_no_command(body):
     [
         *["ask", "dismiss", "dismiss F7:", "override <!-- why -->", "remember", "forget", "forget F3"],
         *["forget " + "9" * 30, "review light thorough", "review qa:../x", "review --model=x", "review gate=hold"],
+        *["override ?", "override --help", "dismiss F1 --help", "dismiss F1?", "accept -h", "forget L1 L2"],
+        *["accept F1", "accept the risk in f1"],
         "review " + " ".join(f"role{n}" for n in range(21)),
     ],
 )

@@ -25,6 +25,7 @@ def _set_of(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
+_HARMLESS = _set_of("ask review config help")  # if a question is taken for one of these
 _LEVELS = {name: level for level in get_args(get_args(Level)[0]) for name in (level, f"{level}ly")}
 _SEEDED_ROLES = _set_of("qa architect engineer security performance")
 _POLITE = _set_of("please pls plz thanks thank you thx now again and &")
@@ -52,6 +53,7 @@ _ROLE = re.compile(r"[^\W_][\w+#.-]{0,99}")
 _OPTION = re.compile(r"^-.|[=/*@]")  # what was meant as an argument, and is no word of a sentence
 _FINDING = re.compile(r"(?:[\s:,&、，]|and\b)*[\[(`*#]*[fｆ]([0-9０-９]{1,9})(?![a-z0-9０-９_']|-\w)[\])`*]*", re.I)
 _LONE_NUMBER = re.compile(r"[\s:]*[\[(`*#]*([fl]?)([0-9]{1,9})(?![a-z0-9_-])", re.I)
+_ASKS_HOW = re.compile(r"\s*([?？؟]+|--help|-h)\s*")
 _NEXT_WORD = re.compile(r" +(\w+)")
 _SEPARATOR = re.compile(r"\A\s*(?:[:,：、，]|[-–—.](?=\s|\Z))?\s*")
 _BLOCKS = MarkdownIt("commonmark").disable(["inline", "reference"])
@@ -164,29 +166,36 @@ def _verb(line: str, *, mention: bool) -> tuple[str | None, str]:
 def _is_order(verb: str, arguments: str) -> bool:
     """Whether a sentence that begins with the verb tells Quorum to do it."""
     said = re.findall(r"[\w']+", arguments.lower().replace("’", "'"))
+    gives_reason = re.match(r"\s*[-–—:]\s", _findings(arguments)[1])  # as in "dismiss F7: why not?"
+    if arguments.rstrip().endswith(("?", "？", "؟")) and not (verb in _HARMLESS or gives_reason):
+        return False
     if verb == "ask" or set(said) <= _POLITE or arguments.startswith(":") or _FINDING.match(arguments):
         return True
-    question = arguments.rstrip().endswith(("?", "？", "؟"))
     if verb == "review":
         return said[0] not in _STATEMENT and (said[0] in _FILLER or _STATEMENT.isdisjoint(said[1:2]))
     if VERBS[verb].takes(*_MISSING_TEXT):
-        return said[0] not in _STATEMENT and not question
+        return said[0] not in _STATEMENT
     if VERBS[verb].takes("L3"):
         return _number("l", arguments) is not None
     if verb == "prove":  # "prove that this is safe" is a question, and must not let a commit run
         return set(said) <= _POLITE | {"it", "this"}
     if verb in ("help", "config"):
         return said in (["me"], ["me", "please"]) or (len(said) == 1 and said[0] in VERBS)
-    return not question and (said[0] in _FILLER or arguments[0] in ",.!")
+    return said[0] in _FILLER or arguments[0] in ",.!"
 
 
 def _command(verb: Verb, arguments: str, later_lines: str) -> Command:
     if verb.name == "review":
         return _review(arguments)
     if verb.takes("L3"):
-        lesson = _number("l", arguments)
-        return _invalid(verb.name, "Name the lesson") if lesson is None else Command(verb.name, lesson=lesson)
+        if (lesson := _number("l", arguments)) is None or len(re.findall(r"(?i)\bl\d+\b", arguments)) > 1:
+            return _invalid(verb.name, "Name one lesson")
+        return Command(verb.name, lesson=lesson)
+    if verb.name == "accept" and re.search(r"(?i)\bf\d+\b", arguments):
+        return _invalid(verb.name, "That accepts a change to the rules. For a finding, use `dismiss` or `defer`")
     findings, arguments = _findings(arguments) if verb.takes("F7", "[F7]") else ([], arguments)
+    if _ASKS_HOW.fullmatch(arguments) and verb.name not in _HARMLESS:
+        return _invalid(verb.name, verb.help.removesuffix("."))
     if len(findings) > MAX_FINDINGS:
         return _invalid(verb.name, f"Name at most {MAX_FINDINGS} findings")
     if not verb.takes(*_MISSING_TEXT):
