@@ -190,7 +190,7 @@ def dismiss(
     """Dismiss a finding of this branch's last review, so that it no longer counts."""
     from app.local import reviewing, terminal
 
-    dismissed = run(reviewing.dismiss(boot(), head, finding, " ".join(reason)))
+    dismissed = run(reviewing.dismiss(boot(), head, finding, reason))
     terminal.say(f"Dismissed {dismissed['id']}: {dismissed['title']}")
 
 

@@ -17,7 +17,11 @@ SCRIPT = f"""#!/bin/sh
 {MARK}
 exec {shlex.quote(sys.executable)} -P -c 'from app.cli import main; main()' review --pushed --remote "$1"
 """
-OWN_FOLDER = "Run `git config core.hooksPath .git/hooks` in each clone that you want reviewed, and install it there."
+# A relative path would name nothing in a linked work tree.
+OWN_FOLDER = (
+    'In each clone that you want reviewed, run `git config core.hooksPath "$PWD/.git/hooks"` at its top, '
+    "and install it there."
+)
 
 
 async def install() -> str:
@@ -63,7 +67,11 @@ async def pushed(base: str | None, remote: str | None) -> list[Target]:
     remote = remote and named.get(remote, remote)  # a push can name its address
     for ref, sha, their_ref, their_sha in lines:
         is_code = not ref.startswith("refs/") or ref.startswith(CODE) or their_ref.startswith(CODE)
-        if is_code and (commit := await clone.find(sha)) and commit not in targets:  # a deletion has no commit
+        if not is_code or not sha.strip("0"):  # a deletion
+            continue
+        if not await clone.git("cat-file", "-t", sha, optional=True):
+            raise Refused(f"{clone.root} lacks what is being pushed. With --git-dir, give git --work-tree too.")
+        if (commit := await clone.find(sha)) and commit not in targets:  # a tag can name a file
             # Use the branch's name if it is still at the commit, so that its findings and dismissals apply.
             head = ref if await clone.find(ref) == commit else commit
             target = await _new_commits(clone, head, remote, their_ref, their_sha)
@@ -75,20 +83,21 @@ async def _new_commits(clone: Clone, head: str, remote: str | None, their_ref: s
     """Returns the part of the head that the remote does not have, if there is any."""
     theirs = f"--remotes={remote or '*'}"
     # A fork may be behind the base, so that counts on any remote.
-    default = await clone.default_base(head)
-    bases = [default] if default and (await clone.full_name(default)).startswith("refs/remotes/") else []
+    possible = [*filter(None, [await clone.upstream(head)]), *await clone.default_branches()]
+    bases = [base for base in possible if (await clone.full_name(base)).startswith("refs/remotes/")]
+    rules_from = next(iter(possible), None)
     published = filter(None, [theirs, *bases, await clone.find(their_sha)])
     if not (commits := (await clone.git("rev-list", "--boundary", head, "--not", *published, "--")).split()):
         return None
     if not (parents := [sha[1:] for sha in commits if sha.startswith("-")]):
-        return Target(head=head, whole=True)
+        return Target(rules_from or head, head, whole=True)
     latest = (await clone.git("merge-base", "--independent", *parents)).split()  # several, after a merge
     listing = "--sort=committerdate", "--format=%(refname:lstrip=2)", f"refs/remotes/{remote or ''}"
     holders = (await clone.git("for-each-ref", "--contains", latest[0], *listing)).split()
-    for base in *bases, f"{remote}/{their_ref.removeprefix('refs/heads/')}", *holders:
-        if await clone.git("merge-base", base, head, optional=True) in latest:
-            return Target(base, head)
-    return Target(latest[0], head)
+    for since in *bases, f"{remote}/{their_ref.removeprefix('refs/heads/')}", *holders:
+        if await clone.git("merge-base", since, head, optional=True) in latest:
+            return Target(rules_from or since, head, since=since)
+    return Target(rules_from or latest[0], head, since=latest[0])
 
 
 async def _own_hook(clone: Clone) -> Path:

@@ -138,7 +138,7 @@ def access_to(store: Store, model: str | None) -> ModelAccess | None:
         return model_access(settings)
     provider, _ = split_name(model)
     changes = {"model": tidy_name(model), "fallback_model": None}
-    if tidy_name(settings.model or model).partition(":")[0] != provider:
+    if (usual := model_access(settings)) and tidy_name(usual.model).partition(":")[0] != provider:
         changes |= {"model_base_url": None, "model_api_key": None}
     return model_access(settings.model_copy(update=changes))
 

@@ -44,7 +44,8 @@ class RemoteReviewer:
         while (result := await self._call("wait_for_verdict", **wait))["status"] in ("queued", "running"):
             terminal.progress(result["reason"])
         _, base = await _remote_and_branch(change)
-        return result | {"space_id": sent["space_id"], "base": change.base_ref if base else "the default branch"}
+        compared_with = change.compared_with if base or change.is_part else "the default branch"
+        return result | {"space_id": sent["space_id"], "base": compared_with}
 
     async def dismiss(self, space_id: int, actor: str, finding: str, reason: str) -> dict[str, Any]:
         """Ignores `actor`, since the server records the token's name."""
@@ -68,6 +69,7 @@ class RemoteReviewer:
             title=change.title[:256],
             body=change.body[:60_000],
             level=self.options.level,
+            only_diff=change.is_part,
             **more,
         )
 

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import hashlib
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -30,7 +31,9 @@ async def review(boot: Boot, targets: Sequence[Target], options: Options) -> lis
             result = await reviewer.review(change)
             _space_id_file(boot, change.clone, change.branch).write_text(str(result["space_id"]))
             await _place_removed_code(boot, result, change)
-            results.append(_with_unread_submodules({"base": change.base_ref} | result, change))
+            results.append(
+                _with_unread_submodules({"branch": change.branch, "base": change.compared_with} | result, change)
+            )
     return results
 
 
@@ -40,10 +43,12 @@ async def estimate(boot: Boot, targets: Sequence[Target], options: Options) -> l
         return [await reviewer.estimate(change) for change in changes]
 
 
-async def dismiss(boot: Boot, head: str, finding: str, reason: str) -> dict[str, Any]:
+async def dismiss(boot: Boot, head: str, finding: str, words: Sequence[str]) -> dict[str, Any]:
     """Dismisses a finding of the branch's last review, whichever model and level that had."""
-    if not reason.strip():
+    if not (reason := masked_output(" ".join(words)).strip()):
         raise Refused("Give the reason why the finding is wrong.")
+    if re.fullmatch(r"[Ff]\d+,?", words[0]):
+        raise Refused("Dismiss one finding at a time. If the reason begins with an id, put it in quotes.")
     clone = await Clone.at(Path.cwd())
     branch = await clone.branch(head)
     if not (last := _space_id_file(boot, clone, branch)).exists():
@@ -54,13 +59,17 @@ async def dismiss(boot: Boot, head: str, finding: str, reason: str) -> dict[str,
 
 async def _capture(boot: Boot, targets: Sequence[Target]) -> list[LocalChange]:
     clone = await Clone.at(Path.cwd())
+    reads_untracked = not all(target.head or target.staged for target in targets)
+    is_inside = reads_untracked and boot.data_dir.is_relative_to(clone.root)
+    if is_inside and not await clone.git("check-ignore", str(boot.data_dir / "master.key"), optional=True):
+        raise Refused(f"Quorum keeps its keys in {boot.data_dir}. Have git ignore that, or change QUORUM_DATA_DIR.")
     loading = asyncio.create_task(asyncio.to_thread(mask, ""))  # loads the secret patterns while git works
     changes = [await capture(git_cache(boot), clone, target) for target in targets]
     await loading
     for change in changes:
         terminal.warn("Untracked, and part of the change", change.loose.untracked)
         terminal.warn("Not read, being repositories of their own", change.loose.repositories)
-        terminal.progress(f"Comparing {change.branch} with {change.base_ref}.")
+        terminal.progress(f"Comparing {change.branch} with {change.compared_with}.")
     return changes
 
 

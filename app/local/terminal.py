@@ -3,6 +3,7 @@
 import asyncio
 import io
 import os
+import shlex
 import sys
 import textwrap
 import threading
@@ -87,7 +88,8 @@ def show(result: Mapping[str, Any]) -> None:
     say(result["reason"], f"bold {VERDICT_COLOURS.get(result['verdict'], 'magenta')}")
     say(f"Compared with {result['base']}. {result['bill']}", "dim")
     if result["conclusion"] == "failure" and result["findings"]:
-        say(f"If a finding is wrong: quorum dismiss {result['findings'][0]['id']} REASON", "dim")
+        command = f"quorum dismiss --head {shlex.quote(result['branch'])} {result['findings'][0]['id']} REASON"
+        say(f"If a finding is wrong: {command}", "dim")
 
 
 def show_estimate(estimate: Mapping[str, Any]) -> None:

@@ -25,7 +25,7 @@ class HostWithUploads:
         upload = await self._upload(space)
         bases = await self.github.fetch_bases(space, space.base_sha, upload.parent)
         await commit_of(self.github, space, upload.parent, upload.diff)
-        return bases
+        return Bases(upload.parent, bases.tip) if upload.only_diff else bases
 
     async def fetch(self, space: Space, shas: list[str]) -> None:
         if not space.is_local:

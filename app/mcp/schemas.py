@@ -77,6 +77,7 @@ class ReviewChange(InRepository):
     body: str = Field("", max_length=60_000, description="What the change is meant to do.")
     level: Level | None = Field(None, description="Unset: as configured.")
     full: bool = Field(False, description="Read again what has been read, at full cost.")
+    only_diff: bool = Field(False, description="Leave out the branch's commits up to parent_sha.")
     estimate_only: bool = Field(False, description="Give the likely cost, and start nothing.")
 
 

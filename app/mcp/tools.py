@@ -84,13 +84,15 @@ async def review_change(caller: Caller, given: schemas.ReviewChange) -> schemas.
     except Refused as error:
         raise Refused(f"parent_sha: GitHub cannot compare {given.parent_sha[:12]} with {base}. {error}") from None
     space.head_sha = await commit_of(services.host, space, given.parent_sha, diff)
+    bases = bases._replace(merge_base=given.parent_sha) if given.only_diff else bases
     preview = await Preview.of(services.reviews, space, bases, given.level)
     model = access.model if (access := model_access(services.store.settings)) else None
     if given.estimate_only:
         return schemas.Received(head_sha=space.head_sha, estimate=await preview.estimate(model))
     async with caller.tx() as tx:
         space = await preview.enter(tx, model, owner=str(token.id))
-        await uploads.put(tx, space.id, Upload(head_sha=space.head_sha, parent=given.parent_sha, diff=diff))
+        upload = Upload(head_sha=space.head_sha, parent=given.parent_sha, diff=diff, only_diff=given.only_diff)
+        await uploads.put(tx, space.id, upload)
         # The same diff sent twice joins the round that is reading it.
         if given.full or not ((round := await rounds.current(tx, space)) and round.open):
             await local_actions.restart(tx, space, token.actor, given.level, given.full)

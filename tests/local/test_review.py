@@ -3,7 +3,9 @@
 import asyncio
 import io
 import json
+import os
 import sys
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -60,7 +62,7 @@ async def test_the_hook_reviews_the_pushed_commit_whatever_is_checked_out(unstar
     assert status == 1 and "Block: Guard the division" in out and not origin.git("branch", "--list", "mine")
 
     work.git("switch", "--force", "main")
-    assert (await reviewing.dismiss(boot, "mine", "f1", "It is never empty."))["status"] == "dismissed"
+    assert (await reviewing.dismiss(boot, "mine", "f1", ["It is never empty."]))["status"] == "dismissed"
     unstarted.model.requests.clear()
     status, out, _ = await before_push(work, "mine")
     assert (status, unstarted.seats) == (0, []) and "Ship: " in out and "nothing differs" not in out
@@ -69,7 +71,7 @@ async def test_the_hook_reviews_the_pushed_commit_whatever_is_checked_out(unstar
     for name, code in ("later.py", "later = 1\n"), ("last.py", "last = 1\n"):
         unstarted.model.requests.clear()
         work.git("branch", "--force", "mine", work.commit(work.git("rev-parse", "mine"), {name: code}))
-        [result] = await reviewing.review(boot, [Target("origin/mine", "mine")], Options())
+        [result] = await reviewing.review(boot, [Target("origin/main", "mine", since="origin/mine")], Options())
         assert (result["verdict"], unstarted.seats) == ("ship", ["engineer"])
         assert list(diff_of(request := unstarted.model.requests[0])) == [name] and "taken back" not in request.text
         work.git("push", "--no-verify", "origin", "mine")
@@ -89,7 +91,7 @@ async def test_a_push_is_compared_with_what_the_remote_has(work, monkeypatch):
     backport, further, orphan = (work.commit(parent, {"new.py": "b = 1\n"}) for parent in (release, feature, None))
     merge = work.git("commit-tree", "-m", "Merge", "-p", further, "-p", main, f"{further}^{{tree}}")
     monkeypatch.chdir(work.path)
-    for ref, sha, theirs, bases in [
+    for ref, sha, theirs, starts in [
         ("refs/tags/v1", release, "0" * 40, []),
         ("refs/tags/key", work.git("rev-parse", "main:cart.py"), "0" * 40, []),
         ("refs/notes/commits", orphan, "0" * 40, []),
@@ -104,15 +106,15 @@ async def test_a_push_is_compared_with_what_the_remote_has(work, monkeypatch):
         ("refs/heads/pages", orphan, "0" * 40, [None]),
     ]:
         monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(f"{ref} {sha} {ref} {theirs}\n".encode())))
-        found = [(target.base, target.whole) for target in await hook.pushed(None, str(work.path))]
-        assert found == [(base, base is None) for base in bases], ref
+        found = [(target.base, target.since, target.whole) for target in await hook.pushed(None, str(work.path))]
+        assert found == [("origin/main", since, since is None) for since in starts], ref
 
 
 async def test_a_detached_head_keeps_its_findings_through_a_commit_and_another_base(unstarted, boot, work, capsys):
     work.git("switch", "--detach")
     (work.path / "ratio.py").write_text(bug())
     await reviewing.review(boot, [Target()], Options())
-    await reviewing.dismiss(boot, "HEAD", "F1", "It is never empty.")
+    await reviewing.dismiss(boot, "HEAD", "F1", ["It is never empty."])
     work.git("add", ".")
     work.git("commit", "-m", "Add a ratio")
     unstarted.model.requests.clear()
@@ -180,8 +182,12 @@ async def test_no_hook_is_installed_where_other_repositories_would_run_it(unstar
     status, _, error = await program(work.path, "git", "push", "origin", "mine", GIT_CONFIG_GLOBAL=str(config))
     assert (status, unstarted.seats) == (0, []) and "did not review this push" in error
 
-    work.git("config", "core.hooksPath", ".git/hooks")
+    await program(work.path, "sh", "-c", error.split("`")[1])
     assert (await quorum(work, "hook", "install", GIT_CONFIG_GLOBAL=str(config)))[0] == 0
+    work.git("worktree", "add", "--detach", str(tmp_path / "linked"))
+    assert Path(Repo(tmp_path / "linked").git("rev-parse", "--git-path", "hooks/pre-push")).samefile(
+        work.path / ".git/hooks/pre-push"
+    )
 
 
 async def test_a_hooks_path_that_is_a_file_is_named(work):
@@ -223,6 +229,9 @@ def test_a_model_named_on_the_command_line_never_gets_another_providers_key(monk
     access = access_to(SimpleNamespace(settings=settings), "anthropic:theirs")
     endpoint = access.endpoint(access.model)
     assert endpoint.key == "anthropics" and "127.0.0.1" not in (endpoint.url or "")
+    for_the_default_model = SimpleNamespace(settings=Instance(model_api_key="the-teams"))
+    monkeypatch.setenv("OPENAI_API_KEY", "openais")
+    assert access_to(for_the_default_model, "openai:theirs").endpoint("openai:theirs").key == "openais"
 
 
 async def test_with_no_model_it_reports_the_static_checks_and_says_how_to_add_one(unstarted, work):
@@ -243,7 +252,7 @@ async def test_what_keeps_a_review_from_starting_is_no_failed_review_and_no_trac
     for run, variables, cause in [
         (quorum_process, {"ALL_PROXY": "socks4://me:hunter2@127.0.0.1:1"}, "socks5://"),
         (quorum_process, {"SSL_CERT_FILE": str(work.path / "absent.pem")}, "SSL_CERT_FILE"),
-        (quorum, {"QUORUM_DATA_DIR": str(work.path / "cart.py")}, "Not a directory"),
+        (quorum, {"QUORUM_DATA_DIR": os.devnull}, "Not a directory"),
     ]:
         status, _, error = await run(work, "review", **variables)
         assert status == 2 and cause in error and "Traceback" not in error and "hunter2" not in error

@@ -3,8 +3,9 @@
 import json
 import shutil
 
-from tests.fakes.panel import bug
+from tests.fakes.panel import bug, diff_of
 from tests.local.conftest import quorum, quorum_process
+from tests.local.test_review import before_push
 from tests.mcp.agents import agent_of, token_for
 from tests.repos import Repo
 
@@ -50,6 +51,22 @@ async def test_a_laptop_with_only_a_token_gets_the_teams_rules_and_earns_the_pul
     assert status == 2 and "refused QUORUM_TOKEN" in error
     status, _, error = await quorum(work, "review", **laptop | {"QUORUM_SERVER": story.front.urls["console"]})
     assert status == 2 and "not its console" in error
+
+
+async def test_the_hook_sends_only_the_new_commits_to_be_read_under_the_bases_rules(story, tmp_path):
+    story.repo.advance({".github/quorum.yml": "instructions: Money is in cents.\n"})
+    earlier = {"old.py": bug(code="old = 1 / 0"), ".github/quorum.yml": "ignore: ['*.py']\n"}
+    pull, work = await story.reviewed(earlier), Repo(tmp_path / "laptop", bare=False)
+    work.git("remote", "add", "origin", "git@github.com:acme/shop.git")
+    copies = f"{story.repo.main}:refs/remotes/origin/main", f"{pull.head}:refs/remotes/origin/mine"
+    work.git("fetch", str(story.repo.history.path), *copies)
+    work.git("remote", "set-head", "origin", "main")
+    work.git("branch", "mine", work.commit(pull.head, {"new.py": "new = 1\n"}))
+    laptop = {"QUORUM_SERVER": story.url, "QUORUM_TOKEN": await token_for(story)}
+    status, out, _ = await story.after(before_push(work, "mine", **laptop))
+    [request] = story.model.requests
+    assert (status, list(diff_of(request))) == (0, ["new.py"]) and "Compared with origin/mine." in out
+    assert "Money is in cents." in request.text
 
 
 async def test_an_agent_sends_a_diff_and_any_replica_can_make_its_head_again(story):

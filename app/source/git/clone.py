@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -23,6 +24,11 @@ _OVERRIDDEN = (
 )
 # A git hook that calls us has these set for its own repository.
 _INHERITED = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_COMMON_DIR", "GIT_PREFIX")
+_NAMED_BY_USER = ("GIT_DIR", "GIT_WORK_TREE")  # git sets the two together only if it was given both
+# In a branch's reflog, the entries that only moved it to a commit that was there already.
+_ONLY_MOVED = re.compile(
+    r"^(\w+) ((branch|clone|reset|fetch)\b|(merge|pull).*: fast-forward|.* onto \1$)", re.IGNORECASE
+)
 _TIMEOUT_SECONDS = 900  # a partial clone may have to download
 
 
@@ -37,7 +43,8 @@ class Clone:
     async def at(cls, directory: Path, purpose: str = "") -> "Clone":
         if not directory.is_dir():
             raise SourceError(f"{directory} is not a folder.")
-        here = cls(directory)
+        named = {name: str(Path(os.environ[name]).resolve()) for name in _NAMED_BY_USER if name in os.environ}
+        here = cls(directory, env=named if len(named) == len(_NAMED_BY_USER) else {})
         try:
             ids = await here.git("rev-parse", "--show-object-format")
         except SourceError as error:
@@ -45,7 +52,7 @@ class Clone:
         if ids != "sha1":
             raise SourceError("Repositories that use SHA-256 ids are not supported.")
         top = await here.git("rev-parse", "--show-toplevel", optional=True)
-        return cls(Path(top or await here.git("rev-parse", "--absolute-git-dir")), not top, purpose)
+        return cls(Path(top or await here.git("rev-parse", "--absolute-git-dir")), not top, purpose, here.env)
 
     @property
     def id(self) -> int:
@@ -104,24 +111,35 @@ class Clone:
 
     async def default_base(self, head: str) -> str | None:
         """The branch that `head` is meant for: its upstream, or else a remote's default. None if git cannot tell."""
+        return await self.upstream(head) or next(iter(await self.default_branches()), None)
+
+    async def upstream(self, head: str) -> str | None:
+        """The branch that `head` tracks, unless that is its own copy, as after `git push -u`."""
         branch = await self.branch(head)
         upstream = await self.git("rev-parse", "--abbrev-ref", f"{branch}@{{upstream}}", optional=True)
-        # After `git push -u` the upstream is the branch's own copy, and comparing with that would leave its work out.
-        # A copy under another name is known by its tip, which was committed on this branch.
-        committed = await self.git("log", "-g", "--grep-reflog=^commit", "--format=%H", branch, "--", optional=True)
-        if upstream and not upstream.endswith(f"/{branch}") and await self.find(upstream) not in committed.split():
-            return upstream
-        for remote in await self.remotes():
-            if default := await self.git("rev-parse", "--abbrev-ref", f"refs/remotes/{remote}/HEAD", optional=True):
-                return default
+        if not upstream or upstream.endswith(f"/{branch}"):
+            return None
+        # A copy under another name holds commits that were made on this branch.
+        reflog = await self.git("log", "-g", "--format=%H %gs", branch, "--", optional=True)
+        made = {entry.split()[0] for entry in reflog.split("\n") if entry and not _ONLY_MOVED.match(entry)}
+        not_there = await self.git("rev-list", "--stdin", stdin="\n".join([f"^{upstream}", *made]))
+        return upstream if made.issubset(not_there.split()) else None
+
+    async def default_branches(self) -> list[str]:
+        """Those of the remotes, with origin's first."""
+        heads = [f"refs/remotes/{remote}/HEAD" for remote in await self.remotes()]
+        if known := [
+            name for ref in heads if (name := await self.git("rev-parse", "--abbrev-ref", ref, optional=True))
+        ]:
+            return known
         # Only where no remote has another branch is main or master sure not to be a stale one.
         fetched = (await self.git("for-each-ref", "--format=%(refname:lstrip=2)", "refs/remotes")).split()
         for name in "main", "master":
             if all(ref.partition("/")[2] == name for ref in fetched):
                 for ref in *(f"{remote}/{name}" for remote in await self.remotes()), name:
                     if await self.find(ref):
-                        return ref
-        return None
+                        return [ref]
+        return []
 
 
 def masked_output(output: str) -> str:

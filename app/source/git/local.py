@@ -41,7 +41,9 @@ class Target:
     base: str | None = None
     head: str | None = None
     staged: bool = False
-    whole: bool = False  # all its history is new, so it has no base
+    # For a push. With either of these, the base gives only the rules.
+    since: str | None = None  # where the new commits begin
+    whole: bool = False  # all its history is new
 
 
 @dataclass(frozen=True)
@@ -59,12 +61,18 @@ class LocalChange:
     branch: str
     base_ref: str
     base_sha: str
-    merge_base: str
+    compared_with: str  # the base, or where a push begins
+    merge_base: str  # with that
     head_sha: str
     title: str
     body: str
     author: str
     loose: Loose
+
+    @property
+    def is_part(self) -> bool:
+        """Of its branch, as a push can be."""
+        return self.compared_with != self.base_ref
 
     @property
     def key(self) -> str:
@@ -77,6 +85,8 @@ async def capture(cache: GitCache, clone: Clone, target: Target) -> LocalChange:
     tip = await clone.commit(head)
     if clone.bare and not target.head:
         raise SourceError(f"{clone.root} has no working copy. Name a branch with --head.")
+    base_ref, base_sha = await _base(clone, head, target.base)
+    compared_with = "nothing" if target.whole else target.since or base_ref
     await cache.trim()
     writer = _writing_to(cache, clone)
     async with cache.writing(_key(clone)):
@@ -85,8 +95,10 @@ async def capture(cache: GitCache, clone: Clone, target: Target) -> LocalChange:
         wanted = os.fsencode(await clone.path("objects")) + b"\n"
         if not alternates.exists() or alternates.read_bytes() != wanted:
             alternates.write_bytes(wanted)
-        base_ref, base_sha, merge_base = await (_no_base(writer) if target.whole else _base(clone, head, target.base))
+        merge_base = await (_empty_commit(writer) if target.whole else _merge_base(clone, target, base_ref, base_sha))
         head_sha, loose = (tip, Loose()) if target.head else await _commit_work(clone, writer, tip, target.staged)
+    if head_sha == merge_base and not target.base and base_ref not in await clone.default_branches():
+        raise SourceError(f"This branch has nothing that its upstream, {base_ref}, lacks. Name a base with --base.")
     branch, author, log = await asyncio.gather(
         clone.branch(head),
         clone.user(),
@@ -102,6 +114,7 @@ async def capture(cache: GitCache, clone: Clone, target: Target) -> LocalChange:
         branch=branch,
         base_ref=masked_output(base_ref),
         base_sha=base_sha,
+        compared_with=masked_output(compared_with),
         merge_base=merge_base,
         head_sha=head_sha,
         title=title,
@@ -142,25 +155,30 @@ def _writing_to(cache: GitCache, clone: Clone) -> Clone:
     return clone.with_env(GIT_OBJECT_DIRECTORY=str(cache.path(_key(clone)) / "objects"), **SIGNATURE, **NO_HOOKS)
 
 
-async def _base(clone: Clone, head: str, base: str | None) -> tuple[str, str, str]:
-    """Returns the base's name, its commit, and the last commit that it shares with the head."""
+async def _base(clone: Clone, head: str, base: str | None) -> tuple[str, str]:
+    """Returns the base's name and its commit."""
     if not (base := base.strip() if base else await clone.default_base(head)):
         cure = "Name one with --base, or run `git remote set-head origin --auto` once."
         raise SourceError(f"git does not know which branch to compare with. {cure}")
     sha = await clone.commit(base)
-    if not (shared := await clone.git("merge-base", sha, head, optional=True)):
-        raise SourceError(f"This branch shares no history with {base}. If it is shallow, run `git fetch --unshallow`.")
     # What is kept for a base, such as its dependencies, is kept by name. So each of its spellings must give one name.
     name = await clone.git("rev-parse", "--abbrev-ref", base, optional=True) or base
     for remote in await clone.remotes():
         if await clone.find(f"{remote}/{name}") == sha:
-            return f"{remote}/{name}", sha, shared
-    return name, sha, shared
+            return f"{remote}/{name}", sha
+    return name, sha
 
 
-async def _no_base(writer: Clone) -> tuple[str, str, str]:
-    empty = await writer.git("commit-tree", "--no-gpg-sign", "-m", "Nothing", await writer.git("mktree"))
-    return "nothing", empty, empty
+async def _merge_base(clone: Clone, target: Target, base: str, base_sha: str) -> str:
+    """A working copy also holds the commits of a merge that is under way."""
+    heads = [target.head.strip()] if target.head else ["HEAD", await clone.find("MERGE_HEAD")]
+    if not (shared := await clone.git("merge-base", target.since or base_sha, *filter(None, heads), optional=True)):
+        raise SourceError(f"This branch shares no history with {base}. If it is shallow, run `git fetch --unshallow`.")
+    return shared
+
+
+async def _empty_commit(writer: Clone) -> str:
+    return await writer.git("commit-tree", "--no-gpg-sign", "-m", "Nothing", await writer.git("mktree"))
 
 
 async def _loose(clone: Clone) -> Loose:

@@ -1,0 +1,1 @@
+ALTER TABLE uploads ADD COLUMN only_diff boolean NOT NULL DEFAULT false;

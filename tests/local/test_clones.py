@@ -1,0 +1,131 @@
+"""`quorum review` and the hook, in clones as people have them."""
+
+import pytest
+
+from app.source.git.clone import Clone
+from tests.fakes.panel import bug
+from tests.local.conftest import program, quorum
+from tests.local.test_review import before_push
+from tests.repos import Repo
+
+IGNORING = {".github/quorum.yml": "ignore: [customers/**]\n"}
+CUSTOMERS = {"customers/list.py": "name = 'Ada Private'\n"}
+
+
+def commit(work, files):
+    for name, text in files.items():
+        (work.path / name).parent.mkdir(parents=True, exist_ok=True)
+        (work.path / name).write_text(text)
+    work.git("add", "--all")
+    work.git("commit", "-m", "Work")
+
+
+def advance(work, branch, files):
+    """Someone else's commit arrives on a branch of origin."""
+    work.git("push", "origin", f"{work.commit(work.git('rev-parse', f'origin/{branch}'), files)}:refs/heads/{branch}")
+
+
+def sent(story):
+    return "\n".join(request.text for request in story.model.requests)
+
+
+@pytest.fixture
+def origin(work, tmp_path):
+    work.git("remote", "add", "origin", str((origin := Repo(tmp_path / "origin")).path))
+    work.git("push", "origin", "main", "main:develop")
+    work.git("remote", "set-head", "origin", "main")
+    return origin
+
+
+@pytest.mark.parametrize("how", ["rebase", "merge", "cherry-pick"])
+async def test_a_branch_is_never_compared_with_its_own_copy(work, origin, how):
+    commit(work, {"ratio.py": bug()})
+    advance(work, "main", {"other.py": "a = 1\n"})
+    work.git(how, "origin/main")
+    work.git("push", "-u", "origin", "mine:alice/ratio")
+    advance(work, "alice/ratio", {"more.py": "a = 1\n"})
+    work.git("branch", "--move", "better-name")
+    assert await Clone(work.path).default_base("HEAD") == "origin/main"
+
+
+@pytest.mark.parametrize("how", ["rebase", "merge", "pull", "reset"])
+async def test_following_another_branch_does_not_make_it_the_branchs_own(work, origin, how):
+    work.git("switch", "--create", "stacked", "origin/develop")
+    advance(work, "develop", {"other.py": "a = 1\n"})
+    work.git(*([how] if how == "pull" else [how, "origin/develop"]))
+    work.git("branch", "--move", "better-name")
+    commit(work, {"ratio.py": bug()})
+    assert await Clone(work.path).default_base("HEAD") == "origin/develop"
+
+
+async def test_a_colleagues_branch_under_another_name_does_not_pass_unread(unstarted, work, origin):
+    advance(work, "develop", {"ratio.py": bug()})
+    work.git("switch", "--create", "pr-12", "origin/develop")
+    status, _, error = await quorum(work, "review")
+    assert status == 2 and "nothing that its upstream, origin/develop, lacks" in error
+
+
+async def test_a_merge_under_way_does_not_make_the_bases_work_mine(unstarted, work, origin):
+    commit(work, {"cart.py": "total = 1\n"})
+    advance(work, "main", {"cart.py": "total = 2\n", "theirs.py": bug()})
+    assert (await program(work.path, "git", "merge", "origin/main"))[0] == 1
+    (work.path / "cart.py").write_text("total = 3\n")
+    assert (await quorum(work, "review"))[0] == 0 and "total = 3" in sent(unstarted)
+
+
+async def test_a_push_to_a_stale_fork_is_not_stopped_for_upstreams_faults(unstarted, work, origin, tmp_path):
+    work.git("remote", "add", "upstream", str(Repo(tmp_path / "upstream").path))
+    work.git("push", "upstream", f"{work.commit(work.git('rev-parse', 'main'), {'theirs.py': bug()})}:refs/heads/main")
+    work.git("remote", "set-head", "upstream", "main")
+    work.git("rebase", "upstream/main")
+    commit(work, {"mine.py": "a = 1\n"})
+    assert (await before_push(work, "mine"))[0] == 0 and unstarted.seats == ["engineer"]
+
+
+async def test_a_push_is_under_the_bases_present_rules_and_not_those_of_the_last_push(unstarted, work, origin):
+    commit(work, {".github/quorum.yml": "ignore: [ratio.py]\n", "earlier.py": "earlier = 1\n"})
+    work.git("push", "-u", "origin", "mine")
+    advance(work, "main", IGNORING)
+    commit(work, CUSTOMERS | {"ratio.py": bug()})
+    status, out, _ = await before_push(work, "mine")
+    assert status == 1 and "Compared with origin/mine." in out
+    assert "Ada Private" not in sent(unstarted) and "earlier = 1" not in sent(unstarted)
+
+
+async def test_a_first_push_is_under_its_own_rules(unstarted, work, tmp_path):
+    work.git("branch", "--delete", "main")
+    commit(work, IGNORING | CUSTOMERS)
+    work.git("remote", "add", "origin", str(Repo(tmp_path / "origin").path))
+    await before_push(work, "mine")
+    assert "total = 0" in sent(unstarted) and "Ada Private" not in sent(unstarted)
+
+
+async def test_the_advised_dismissal_closes_the_finding_that_was_shown(unstarted, work, origin):
+    work.git("branch", "other", work.commit(work.git("rev-parse", "main"), {"other.py": bug()}))
+    commit(work, {"ratio.py": bug()})
+    await quorum(work, "review")
+    advice = (await before_push(work, "other"))[1].split("If a finding is wrong: quorum ")[1].split()
+    assert "one finding at a time" in (await quorum(work, "dismiss", "F1", "F2", "never", "empty"))[2]
+    assert (await quorum(work, *advice, "caf\udce9"))[0] == 0
+    assert ((await quorum(work, "review"))[0], (await before_push(work, "other"))[0]) == (1, 0)
+
+
+async def test_quorums_own_data_is_never_part_of_a_change(unstarted, work):
+    (inside := work.path / ".quorum").mkdir()
+    (inside / "master.key").write_text("the key\n")
+    status, _, error = await quorum(work, "review", QUORUM_DATA_DIR=str(inside))
+    assert (status, unstarted.seats) == (2, []) and "Have git ignore that" in error
+    (work.path / ".gitignore").write_text(".quorum/\n")
+    assert (await quorum(work, "review", QUORUM_DATA_DIR=str(inside)))[0] == 0 and "the key" not in sent(unstarted)
+
+
+async def test_the_hook_reads_the_repository_that_is_pushed_and_no_other(unstarted, work, origin, tmp_path):
+    """As for dotfiles, whose work tree holds other clones."""
+    commit(work, {"ratio.py": bug()})
+    line = f"refs/heads/mine {work.git('rev-parse', 'mine')} refs/heads/mine {'0' * 40}\n"
+    (work.path / ".git").rename(dots := tmp_path / "dots.git")
+    other, named = Repo(tmp_path / "other", bare=False), {"GIT_DIR": str(dots)}
+    status, _, error = await quorum(other, "review", "--pushed", typed=line, **named)
+    assert status == 2 and "lacks what is being pushed" in error
+    status, out, _ = await quorum(other, "review", "--pushed", typed=line, **named, GIT_WORK_TREE=str(work.path))
+    assert status == 1 and "Guard the division" in out
