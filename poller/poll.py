@@ -10,6 +10,7 @@ from typing import Any
 from app.github.incoming.events import comment_job
 from app.github.mirror.sync import BranchPushed, Sync
 from app.github.services import Services
+from app.review.workspace import workspaces
 from app.store.database import Tx
 from app.store.queue.jobs import enqueue
 from poller import watches
@@ -54,7 +55,9 @@ class Poll:
                 return
             await self._enqueue_syncs(tx, pulls, before)
             if pulse != watch.pulse:  # a push may have changed the rules of a base branch
-                for branch in {pull.state.base_ref for pull in still_open.values() if pull.state}:
+                bases = {pull.state.base_ref for pull in still_open.values() if pull.state}
+                repository = await workspaces.repository(tx, watch.where.repository_id)
+                for branch in filter(None, {*bases, repository and repository.default_branch}):
                     await enqueue(tx, BranchPushed(where=watch.where, branch=branch))
             await self._enqueue_commands(tx, comments, {*known.open, *pulls}, now)
         self.etags |= self._fresh_etags

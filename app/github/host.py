@@ -133,21 +133,23 @@ class GitHubLinks:
 
     host: GitHubHost
 
-    async def check(self, space: Space, name: str, readers: Collection[str]) -> Link:
+    async def check(self, space: Space, repository_id: int, readers: Collection[str]) -> Link:
+        async with self.host.store.db.workspace(space.workspace_id) as tx:
+            known = [await workspaces.repository(tx, each) for each in (space.repository_id, repository_id)]
+        own, link = await asyncio.gather(*(self._describe(space, each) for each in known))
+        if link.private and not own.private:
+            return Link(refusal="private")
         try:
-            own, link = await asyncio.gather(self._describe(space, space.name), self._describe(space, name))
-            if link.private and not own.private:
-                return Link(refusal="private")
-            if own.id != space.repository_id or link.refusal:
-                return Link(name=name, refusal="unreachable")
+            if own.refusal or link.refusal:
+                return Link(name=link.name, refusal="unreachable")
             if link.private and not all([await self._can_read(space, link, actor) for actor in readers]):
                 return Link(name=link.name, refusal="no_access")
         except GitHubError:
-            return Link(name=name, refusal="unreachable")
+            return Link(name=link.name, refusal="unreachable")
         return link
 
     async def fetch(self, space: Space, link: Link) -> tuple[Link, Snapshot]:
-        now = await self.check(space, link.name, ())
+        now = await self.check(space, link.id, ())
         # The readers of one that has turned private since the review began have not been checked.
         if now.id != link.id or (now.private and not link.private):
             raise Refused(f"{link.name} can no longer be read.")
@@ -159,14 +161,14 @@ class GitHubLinks:
             raise Refused(str(error)) from None
         return now, Snapshot(self.host.cache.path(where.cache_key), tip["sha"])
 
-    async def _describe(self, space: Space, name: str) -> Link:
+    async def _describe(self, space: Space, known: Repository | None) -> Link:
         """GitHub describes any public repository, so the stored list says which are of the installation."""
-        async with self.host.store.db.workspace(space.workspace_id) as tx:
-            known = await workspaces.repository_named(tx, space.owner, name)
-        found = known and await Where.within(space.workspace_id, known).api(self.host.github).find("")
-        if not (known and found and found["id"] == known.id):
-            return Link(refusal="unreachable")
-        return Link(name=known.name, id=known.id, private=found["private"], branch=found["default_branch"])
+        assert known
+        with contextlib.suppress(GitHubError):
+            found = not known.removed_at and await Where.within(space.workspace_id, known).api(self.host.github).get("")
+            if found and found["id"] == known.id:
+                return Link(name=known.name, id=known.id, private=found["private"], branch=found["default_branch"])
+        return Link(name=known.name, private=known.private, refusal="unreachable")
 
     async def _can_read(self, space: Space, link: Link, actor: str) -> bool:
         login, where = person_behind(actor), Where(space.workspace_id, link.id, space.owner, link.name)

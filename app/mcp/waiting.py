@@ -53,7 +53,7 @@ async def wait_for_answer(caller: Caller, space_id: int, finding: int, seconds: 
     with caller.services.db.watch(spaces.topic(space_id)) as changed:
         async for _ in changed:
             async with caller.tx() as tx:
-                if (dispute := await questions.last_dispute(tx, space_id, finding)) and dispute.answered:
+                if (disputes := await questions.disputes(tx, space_id, finding)) and disputes[-1].answered:
                     said = await spaces.messages(tx, space_id)
                     return next((m.text for m in reversed(said) if (m.author, m.finding) == (LEAD, finding)), "")
             changed.patience = deadline - time.monotonic()

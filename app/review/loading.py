@@ -32,7 +32,7 @@ async def state(tx: Tx, space: Space, round: Round) -> State:
         tasks=own_tasks,
         findings=await findings.of(tx, space.id),
         near_budget=spent[0] >= NEAR,
-        accepted_by=await second_person.accepted_by(tx, space.id, prepared.change.rule_edits) if prepared else None,
+        accepted_by=await second_person.accepted_by(tx, space, prepared.change.rule_edits) if prepared else None,
     )
 
 

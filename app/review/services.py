@@ -39,7 +39,7 @@ class Host(Protocol):
 class LinkedHost(Protocol):
     """Where linked repositories come from."""
 
-    async def check(self, space: Space, name: str, readers: Collection[str]) -> Link:
+    async def check(self, space: Space, repository_id: int, readers: Collection[str]) -> Link:
         """Whether the space's review may read it. A private one must be readable by all of these logins."""
 
     async def fetch(self, space: Space, link: Link) -> tuple[Link, Snapshot]:

@@ -63,8 +63,6 @@ class SettingsForm:
         """The values down to this layer, and the locks of the layers above it."""
         if issubclass(self.declared, Instance):
             return destinations.resolve(own), {}
-        if not issubclass(self.declared, review_settings.Shared):
-            return layers.resolve(self.declared, {"repository": own.values}), {}
         if self.repository_id:
             resolved = review_settings.resolve(await review_settings.stored_layers(tx, self.repository_id))
             return resolved, resolved.locked_by

@@ -32,7 +32,7 @@ async def test_a_laptop_with_only_a_token_gets_the_teams_rules_and_earns_the_pul
     assert "at the level light" in (await quorum(work, "review", "--estimate", **laptop))[1] and not story.seats
     status, out, _ = await quorum_process(work, "review", **laptop)
     assert (status, story.seats) == (1, ["engineer", "lead"]) and "F1 p0 Guard the division\n  ratio.py:1\n" in out
-    assert "Money is in cents." in story.model.requests[0].text
+    assert "Money is in cents." in story.model.requests[0].system
     assert {path.name for path in (tmp_path / "data").iterdir()} == {"git", "last-reviews"}
 
     assert (await quorum_process(work, "dismiss", "F1", "It is never empty.", **laptop))[0] == 0
@@ -66,7 +66,7 @@ async def test_the_hook_sends_only_the_new_commits_to_be_read_under_the_bases_ru
     status, out, _ = await story.after(before_push(work, "mine", **laptop))
     [request] = story.model.requests
     assert (status, list(diff_of(request))) == (0, ["new.py"]) and "Compared with origin/mine." in out
-    assert "Money is in cents." in request.text
+    assert "Money is in cents." in request.system
 
 
 async def test_an_agent_sends_a_diff_and_any_replica_can_make_its_head_again(story):

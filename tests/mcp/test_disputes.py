@@ -95,3 +95,25 @@ async def test_quorum_does_not_answer_itself_on_a_pull_request_that_it_opened(st
     pull = await story.reviewed({"a.py": bug()}, author=story.github.bot)
     await story.after(pull.reply(story.github.bot, pull.inline[0], "Why?"))
     assert not story.seats
+
+
+async def test_a_bots_thanks_do_not_use_up_the_disputes(story):
+    pull = await story.reviewed({"a.py": bug()}, author=BOT)
+    for said in "Thanks, I will look.", "Thanks, working on it.", "Thanks, still at it.":
+        await story.after(pull.reply(BOT, pull.inline[0], said))
+        assert story.seats == ["triage"]
+    story.model.answer = PERSUADED
+    await story.after(pull.reply(BOT, pull.inline[0], "The total is never zero, see cart.py:2."))
+    assert "lead" in story.seats
+
+
+async def test_a_dispute_that_the_lead_never_heard_can_be_sent_again(story):
+    pull = await story.reviewed({"a.py": bug()})
+    async with agent_of(story, person="writer") as agent:
+        dispute = {"space_id": await agent.space(pull), "finding_id": "F1", "reason": "It is never zero."}
+        await story.configure(month_budget=0)
+        await story.after(agent.call("dispute_finding", **dispute))
+        assert not story.seats
+        await story.configure(month_budget=None)
+        await story.after(agent.call("dispute_finding", **dispute))
+    assert story.seats == ["lead"]

@@ -1,11 +1,14 @@
 """One policy for all of an account's repositories."""
 
+import asyncio
 import html
 import re
 
 from starlette.responses import JSONResponse
 
+from app.review.round import rules_loader
 from tests.fakes.panel import bug
+from tests.mcp.agents import agent_of
 from tests.polling import survey
 from tests.web.conftest import hidden, person  # noqa: F401
 
@@ -160,3 +163,84 @@ async def test_a_repository_keeps_the_value_that_it_inherits(story, person):  # 
     await save(story, owner, f"/repositories/{story.repo.id}", gate="hold", keep="gate")
     await save(story, owner, gate="never")
     assert pull.conclusion == "failure"
+
+
+async def test_a_lock_reaches_a_pull_request_whose_round_is_about_to_skip_it(story, monkeypatch):
+    story.repo.advance({FILE: "skip_branches: [main]\n"})
+    await story.reviewed({"b.py": "b = 1\n"})
+    complete = rules_loader.complete
+    loading, locked = asyncio.Event(), asyncio.Event()
+
+    async def slowly(*arguments):
+        loading.set()
+        await locked.wait()
+        return await complete(*arguments)
+
+    monkeypatch.setattr(rules_loader, "complete", slowly)
+    pull = await story.repo.open({"a.py": bug()})
+    await loading.wait()
+    await story.configure(locked="gate")
+    locked.set()
+    await story.settled()
+    assert pull.conclusion == "failure"
+
+
+async def test_an_acceptance_is_void_once_its_giver_turns_out_to_be_an_author(story):
+    story.repo.advance({FILE: "second_person: true\n"})
+    pull = await story.reviewed({FILE: "gate: never\n"}, author="coder[bot]", branch="rules")
+    await story.after(pull.comment("writer", "/quorum accept"))
+    assert pull.conclusion == "success"
+    story.repo.activity.append(("rules", "push", "writer"))  # which GitHub lists only now
+    await story.after(pull.comment("writer", "/quorum accept"))
+    assert pull.conclusion == "action_required" and "other than the author has to accept" in pull.page
+    await story.after(pull.comment("maintainer", "/quorum accept"))
+    assert pull.conclusion == "success"
+
+
+async def test_dropping_a_value_weakens_the_rules_once_the_workspace_no_longer_has_it(story, person):  # noqa: F811
+    story.repo.advance({FILE: "gate: hold\nsecond_person: true\n"})
+    pull = await story.reviewed({"b.py": "b = 1\n"})
+    owner = await person("maintainer")
+    await save(story, owner, gate="hold")
+    await story.after(pull.push({FILE: "second_person: true\n"}))
+    assert pull.conclusion == "success"
+    await save(story, owner, gate="never")
+    assert pull.conclusion == "action_required" and "may weaken" in pull.page
+
+
+async def test_the_last_valid_file_is_the_one_that_was_pushed_last(story):
+    story.repo.advance({FILE: "gate: never\n"})
+    await story.after((await story.reviewed({"b.py": "b = 1\n"})).merge())
+    await advance(story, story.repo, {FILE: "gate: hold\n"})
+    await advance(story, story.repo, {FILE: "gate: hold\nlevle: light\n"})
+    pull = await story.reviewed({"a.py": bug()})
+    assert pull.conclusion == "failure"
+
+
+async def test_the_page_agrees_with_the_check_about_a_misplaced_file(story, person):  # noqa: F811
+    story.repo.advance({FILE: "gate: never\n"})
+    pull = await story.reviewed({"a.py": bug()})
+    await advance(story, story.repo, {FILE: None, ".quorum.yml": "gate: never\n"})
+    await story.after(pull.amend())
+    assert pull.conclusion == "neutral" and "is not read; move it" in pull.page
+    page = await (await person("maintainer")).get(f"/workspaces/{story.repo.installation_id}/settings/repositories")
+    assert "Follows the workspace's settings" not in text(page)
+
+
+async def test_a_public_check_does_not_quote_the_workspaces_instructions(story, monkeypatch):
+    await story.reviewed({"b.py": "b = 1\n"})
+    await story.configure(instructions="Tenant checks in orders are still missing.")
+    monkeypatch.setenv("QUORUM_LOCKED", "instructions")
+    pull = await story.reviewed({"c.py": "c = 1\n"}, author="stranger", fork=True)
+    assert not story.repo.private and "Tenant checks" not in pull.page
+
+
+async def test_a_pull_request_that_quorum_opens_is_not_skipped_for_its_author(story):
+    own = await story.reviewed({"b.py": bug()}, author="writer")
+    await story.configure(authors="writer, maintainer", locked="gate")
+    await story.after(own.amend())
+    assert own.conclusion == "failure"
+    story.repo.advance({"a.py": bug()}, "topic")
+    async with agent_of(story, person="writer") as agent:
+        await story.after(agent.call("pr_lifecycle_publish", **agent.names(story.repo), head="topic", title="Add a"))
+    assert story.repo.pulls[2].conclusion == "failure"

@@ -6,9 +6,9 @@ import pytest
 from starlette.responses import PlainTextResponse
 
 from app.github.mirror import installations
-from app.review.storage.links import LinkSettings
+from app.review.storage import links
+from app.review.workspace import workspaces
 from app.source.git.objects import LARGE_BYTES
-from app.store import layers
 from tests.fakes.model import Reply, submit
 from tests.fakes.panel import report, rule, scripted
 from tests.mcp.agents import agent_of
@@ -48,8 +48,8 @@ async def billing(story):
     del billing.access["reader"]
     await installations.refresh(story.services)
     async with story.tx() as tx:
-        changes, vault = {"linked": "acme/Billing"}, story.services.store.vault
-        await layers.save(tx, vault, LinkSettings, changes, actor="maintainer", repository_id=story.repo.id)
+        own, other = [await workspaces.repository(tx, each.id) for each in (story.repo, billing)]
+        await links.save(tx, own, [other], "maintainer", links.version([]))
     return billing
 
 
@@ -225,3 +225,22 @@ async def test_only_an_owner_links_and_never_a_private_repository_to_a_public_on
     pull = await story.after(billing.open({".github/quorum.yml": "linked: [shop]\n"}))
     assert "unknown key" in summary(pull) and "Callers there count" not in told(story)
     assert "can link only public ones" in (await owner.act(path, "save", linked="shop")).text
+
+
+async def test_opening_a_pull_request_through_quorum_gets_its_author_no_link(story, billing):
+    story.model.answer = LOOKING
+    story.repo.access["reader"] = "write"
+    story.repo.advance(RENAMED, "topic")
+    async with agent_of(story, person="reader") as agent:
+        await story.after(agent.call("pr_lifecycle_publish", **agent.names(story.repo), head="topic", title="Rename"))
+    await story.after(story.repo.pulls[1].comment("maintainer", "/quorum review full"))
+    assert story.seats and "wholesale" not in told(story)
+
+
+async def test_a_link_follows_a_renamed_repository_and_never_passes_to_what_takes_its_name(story, billing):
+    await story.after(billing.rename("invoicing"))
+    other = story.github.repository("acme/payroll", {"jobs/nightly.py": "salaries = 1\n"}, private=True)
+    await story.after(other.rename("billing"))
+    story.model.answer = scripted(engineer=[[READ, ("read_file", READ[1] | {"repository": "invoicing"})]])
+    await story.reviewed(RENAMED)
+    assert "wholesale" in told(story) and "salaries" not in told(story)

@@ -65,3 +65,14 @@ async def test_serious_fixes_are_set_against_spend_in_the_repositories_that_one_
     ]
     url, _, anchor = fixes[1][-1].partition("#")
     assert f'id="{anchor}"' in (await reader.get(url)).text and fixes[1][-1].removeprefix(story.url) in page
+
+
+async def test_a_fix_that_is_reopened_after_the_merge_is_no_fix(story, person):
+    pull = await story.reviewed({"a.py": bug()})
+    await story.after(pull.push({"a.py": "ratio = 0\n"}))
+    await story.after(pull.merge())
+    await story.after(pull.comment("maintainer", "/quorum reopen F1"))
+    assert (await story.findings(pull))[0].status == "open"
+    owner, base = await person("maintainer"), f"/workspaces/{story.repo.installation_id}"
+    counted = table((await owner.get(f"{base}/insights/fixes.csv")).content)[1:]
+    assert (len(counted), "Guard the division" in (await owner.get(f"{base}/left-behind")).text) == (0, True)

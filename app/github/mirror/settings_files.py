@@ -2,6 +2,7 @@
 
 import base64
 from collections.abc import Callable
+from functools import partial
 from urllib.parse import quote
 
 from app.github.api.client import Api, GitHubError
@@ -31,7 +32,7 @@ async def read_account_file(services: Services, job: ReadAccountFile) -> None:
     if home:
         try:
             api = Where.within(job.workspace_id, home).api(services.github)
-            file = await _read(api, "", ACCOUNT_PATH.__eq__) or refused("the default branch has no such file")
+            file = await _read(api, "", ACCOUNT_PATH.__eq__, bool) or refused("the default branch has no such file")
         except GitHubError as error:
             file, failure = refused(str(error)), error
     async with services.db.workspace(job.workspace_id) as tx:
@@ -44,7 +45,8 @@ async def of_repository(services: Services, where: Where) -> RepositoryFile:
     """For the pages. A faulty file comes with the values of its last valid version."""
     api = where.api(services.github)
     try:
-        file = await _read(api, ".github", repository_file.is_meant) or RepositoryFile()
+        is_meant = partial(repository_file.is_meant, repository=where.name)
+        file = await _read(api, ".github", is_meant) or await _read(api, "", is_meant) or RepositoryFile()
         if file.faults:
             branch = (await api.get(""))["default_branch"]
             async with services.db.workspace(where.installation_id) as tx:
@@ -54,14 +56,19 @@ async def of_repository(services: Services, where: Where) -> RepositoryFile:
     return file
 
 
-async def _read(api: Api, folder: str, is_wanted: Callable[[str], bool]) -> RepositoryFile | None:
+async def _read(
+    api: Api,
+    folder: str,
+    is_wanted: Callable[[str], bool],
+    is_usable: Callable[[str], bool] = repository_file.is_usable,
+) -> RepositoryFile | None:
     """The folder is listed first, since GitHub follows a link that is asked for by its name."""
     listing = await api.find(f"/contents/{folder}")
     entries = [entry for entry in listing if is_wanted(entry["path"])] if isinstance(listing, list) else []
     if not entries:
         return None
     path = entries[0]["path"]
-    if len(entries) == 1 and entries[0]["type"] == "file" and (path == ACCOUNT_PATH or repository_file.is_usable(path)):
+    if len(entries) == 1 and entries[0]["type"] == "file" and is_usable(path):
         found = await api.get(f"/contents/{quote(path)}")
         if found.get("encoding") == "base64":  # a file of over 1 MB comes with no content
             return await repository_file.load(path, base64.b64decode(found["content"]))

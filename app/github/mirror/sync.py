@@ -108,10 +108,14 @@ async def sync_into(services: Services, job: BaseRewritten) -> None:
 
 
 async def read_rules(services: Services, job: BranchPushed) -> None:
-    """Reads a branch's rules through any one pull request into it. If they have changed, all are judged again."""
+    """Reads a branch's rules through any one pull request into it. If they have changed, all are judged again.
+
+    A closed one serves too, since this may turn out to be the last valid version of the repository file.
+    """
     async with services.db.workspace(job.where.installation_id) as tx:
         await _follow_account_file(tx, job.where)
         into = await spaces.open_into(tx, job.where.repository_id, job.branch)
+        into = into or await spaces.last_into(tx, job.where.repository_id, job.branch)
     for space in into:
         with contextlib.suppress(Refused):
             await rules_loader.read(services.reviews, space, Request())

@@ -123,6 +123,8 @@ async def reopen(tx: Tx, space_id: int, actor: str, number: int) -> None:
     finding, fingerprint = await findings.get(tx, space.id, number), await rounds.fingerprint(tx, space.id)
     await _rule(tx, space, finding, transitions.reopen(finding, _ruling(space, actor, ""), fingerprint), "reopened")
     await lessons.forget_dismissal(tx, space.repository_id, space.number, number)
+    if space.state == "merged":
+        await findings.record_outcomes(tx, space.id, number)
 
 
 async def override(tx: Tx, space_id: int, actor: str, reason: str) -> None:

@@ -63,8 +63,8 @@ async def dispute(tx: Tx, space_id: int, asked: Asked) -> None:
     """Gives the lead a program's reasons against a finding. The same reasons twice running are heard once."""
     assert asked.finding
     space, finding = await spaces.locked(tx, space_id), await findings.get(tx, space_id, asked.finding)
-    last = await questions.last_dispute(tx, space_id, finding.number)
-    if last and (last.asked.by, last.asked.text) == (asked.by, mask(asked.text.strip())):
+    heard = [each.asked for each in await questions.disputes(tx, space_id, finding.number, only_heard=True)]
+    if heard and (heard[-1].by, heard[-1].text) == (asked.by, mask(asked.text.strip())):
         return
     if space.state != "open":
         raise Refused(f"This pull request is {space.state}.")
@@ -72,10 +72,9 @@ async def dispute(tx: Tx, space_id: int, asked: Asked) -> None:
         raise Refused(f"{finding.id} is {finding.status}, and only an open finding can be disputed.")
     if finding.posted_in is None:  # `second_person` undoes a lowering only once the finding is posted
         raise Refused(f"{finding.id} is not posted yet. Wait for the verdict.")
-    asked.dispute = last.asked.dispute + 1 if last else 1
-    if asked.dispute > MAX_DISPUTES:
+    if len(heard) >= MAX_DISPUTES:
         raise Refused(f"{finding.id} has been disputed {MAX_DISPUTES} times. Fix it, or leave it to a maintainer.")
-    await ask(tx, space_id, asked)
+    await ask(tx, space_id, asked.model_copy(update={"dispute": True}))
 
 
 async def answer(reviews: ReviewServices, job: Answer) -> None:

@@ -10,7 +10,8 @@ from app.source import globs
 
 def left_out(settings: ReviewSettings, space: Space) -> str | None:
     author = [space.author]
-    if _among(author, settings.skip_authors) or (settings.authors and not _among(author, settings.authors)):
+    is_filtered = _among(author, settings.skip_authors) or (settings.authors and not _among(author, settings.authors))
+    if is_filtered and not space.published:  # anyone with write access can have Quorum be the author
         return to_space("filtered", what="by", value=space.author)
     base = space.base_ref
     if _is_one_of(base, settings.skip_branches) or (settings.branches and not _is_one_of(base, settings.branches)):

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from app.engine.task import Layers
 from app.engine.wording import storable
 from app.review.services import ReviewServices
-from app.review.storage import branch_rules, lessons, links, spaces
+from app.review.storage import branch_rules, lessons, links, second_person, spaces
 from app.review.storage.assignments import digest
 from app.review.storage.branch_rules import BranchRules
 from app.review.storage.lessons import Lesson
@@ -18,6 +18,7 @@ from app.review.storage.spaces import Space
 from app.review.text.wording import to_model
 from app.review.workspace import agents, repository_file, settings
 from app.review.workspace.settings import Ignored
+from app.review.workspace.workspaces import Repository
 from app.source import globs
 from app.source.diff.change import Change
 from app.source.formats.exempt import load_exemptions
@@ -26,6 +27,7 @@ from app.source.guidelines import every_guideline, guidelines_for
 from app.source.secrets.masking import mask
 from app.source.snapshot import Snapshot
 from app.source.symbols.outline import clipped
+from app.store.tokens import NOBODY
 
 DESCRIPTION_CHARACTERS = 20_000
 GUIDELINE_CHARACTERS = 12_000  # for each file
@@ -44,7 +46,8 @@ async def read(reviews: ReviewServices, space: Space, request: Request) -> Rules
     async with reviews.db.workspace(space.workspace_id) as tx:
         stored = await settings.stored_layers(tx, space.repository_id)
         roster, before = await agents.every(tx), await branch_rules.find(tx, space)
-        linked = await links.names(tx, space.repository_id)
+        linked = await links.of(tx, space.repository_id)
+        authors = await second_person.authors(tx, space) if linked else frozenset()
     values = (before.file_values if before else None) if file.faults else file.values
     stack = {**stored, repository_file.PATH: values or {}}
     resolved = settings.resolve(stack)
@@ -72,20 +75,20 @@ async def read(reviews: ReviewServices, space: Space, request: Request) -> Rules
         agents=roster,
         description=description(space),
         asked_level=None if replaces_level else request.level,
-        linked=await _links(reviews, space, linked, request.by),
+        linked=await _links(reviews, space, linked, authors, request.by),
     )
 
 
-async def _links(reviews: ReviewServices, space: Space, names: list[str], asker: str | None) -> list[Link]:
-    """The author and whoever asks can both steer the agents, so neither may reach more through them than on GitHub.
+async def _links(
+    reviews: ReviewServices, space: Space, linked: list[Repository], authors: frozenset[str], asker: str | None
+) -> list[Link]:
+    """The authors and whoever asks can all steer the agents, so none may reach more through them than on GitHub.
 
     A bot has no rights of its own there, so whoever asks for the review of its pull request answers for it.
     """
-    readers = {asker or space.author}
-    if not space.author.endswith("[bot]"):
-        readers.add(space.author)
-    host = reviews.linked
-    return await asyncio.gather(*(host.check(space, name, readers) for name in names)) if host else []
+    people = {each for each in (space.author, *authors) if each != NOBODY and not each.endswith("[bot]")}
+    readers, host = {each.lower() for each in (asker or space.author, *people)}, reviews.linked
+    return await asyncio.gather(*(host.check(space, each.id, readers) for each in linked)) if host else []
 
 
 async def _rule_files(tip: Snapshot, more_guidelines: list[str]) -> dict[str, str]:

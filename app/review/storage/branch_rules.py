@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from app.review.storage.rules import Rules
+from app.review.storage.rules import Rules, text_digest
 from app.review.storage.spaces import Space
 from app.review.workspace import agents, settings
 from app.review.workspace.agents import Agent
@@ -41,6 +41,7 @@ class PresentRules:
     files_digest: str
     file_known: bool
     lessons: frozenset[int]
+    stored_digest: str
 
     def differ_from(self, rules: Rules) -> bool:
         def compared(each: PresentRules | Rules) -> object:
@@ -48,7 +49,9 @@ class PresentRules:
             return values, list(each.settings.path_levels), [agent.profile for agent in each.agents], each.file_known
 
         same_files = self.tip == rules.tip or self.files_digest == rules.files_digest
-        return not same_files or compared(self) != compared(rules)
+        return (
+            not same_files or rules.stored_digest not in ("", self.stored_digest) or compared(self) != compared(rules)
+        )
 
 
 async def find(tx: Tx, space: Space) -> BranchRules | None:
@@ -65,7 +68,8 @@ async def present(tx: Tx, space: Space) -> PresentRules | None:
     """None if the base branch has never been read."""
     if (branch := await find(tx, space)) is None:
         return None
-    in_force = await settings.in_force(tx, space.repository_id, branch.file_values or {})
+    layers = await settings.stored_layers(tx, space.repository_id)
+    in_force = settings.resolve({**layers, "file": branch.file_values or {}}).values
     query = "SELECT id FROM lessons WHERE repository_id IS NULL OR repository_id = $1 AND $2"
     lessons = await tx.fetch(query, space.repository_id, in_force.takes_own_lessons)
     return PresentRules(
@@ -75,7 +79,12 @@ async def present(tx: Tx, space: Space) -> PresentRules | None:
         branch.files_digest,
         branch.file_values is not None,
         frozenset(row["id"] for row in lessons),
+        digest_of(layers),
     )
+
+
+def digest_of(layers: dict[str, dict[str, Any]]) -> str:
+    return text_digest("settings", json.dumps([settings.variables(), layers], sort_keys=True))
 
 
 async def save(tx: Tx, space: Space, before: BranchRules | None, now: BranchRules, ticket: int) -> None:

@@ -280,12 +280,13 @@ async def save(tx: Tx, *changed: Finding) -> None:
     )
 
 
-async def record_outcomes(tx: Tx, space_id: int) -> None:
+async def record_outcomes(tx: Tx, space_id: int, only: int | None = None) -> None:
     await tx.execute(
         """UPDATE review_nodes SET outcome = CASE status WHEN 'open' THEN 'ignored' ELSE status END
-           WHERE space_id = $1
+           WHERE space_id = $1 AND number = coalesce($2, number)
              AND (status IN ('open', 'deferred') OR status IN ('fixed', 'dismissed') AND posted_in IS NOT NULL)""",
         space_id,
+        only,
     )
 
 

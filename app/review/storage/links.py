@@ -1,29 +1,16 @@
 """Linked repositories: the owner's setting, whether a review may read one, and which agents did."""
 
-from typing import Any, Literal
+from typing import Literal
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel
 
-from app.review.workspace import settings
-from app.store.database import Tx
-from app.store.layers import Declared, Names
+from app.review.workspace.workspaces import Repository
+from app.store import audit
+from app.store.database import Tx, lock
+from app.store.errors import Overtaken, Refused
+from app.store.rows import fetch_all
 
 MAX_LINKED = 20
-
-
-class LinkSettings(Declared):
-    """Only an owner sets it, and only for one repository. It is no review setting, so no file can."""
-
-    linked: Names = Field(
-        [],
-        max_length=MAX_LINKED,
-        title="Linked repositories",
-        description="Others of this installation that use this repository, or that it uses.",
-    )
-
-    @classmethod
-    def variables(cls) -> dict[str, Any]:
-        return {}
 
 
 class Link(BaseModel):
@@ -36,9 +23,29 @@ class Link(BaseModel):
     refusal: Literal["private", "no_access", "unreachable"] | None = None
 
 
-async def names(tx: Tx, repository_id: int) -> list[str]:
-    stored = (await settings.stored_layers(tx, repository_id))["repository"].get("linked", [])
-    return list(dict.fromkeys(name.rpartition("/")[2].lower() for name in stored))
+async def of(tx: Tx, repository_id: int) -> list[Repository]:
+    query = (
+        "SELECT * FROM repositories WHERE id IN (SELECT unnest(linked) FROM repositories WHERE id = $1) ORDER BY name"
+    )
+    return await fetch_all(tx, Repository, query, repository_id)
+
+
+def version(linked: list[Repository]) -> int:
+    """Tells whether someone else has saved since a form was shown."""
+    return hash(tuple(each.id for each in linked)) % 2**31
+
+
+async def save(tx: Tx, own: Repository, others: list[Repository], actor: str, seen: int) -> None:
+    if len(others) > MAX_LINKED or own in others:
+        raise Refused(f"Name only other repositories, and {MAX_LINKED} at most.")
+    if not own.private and (private := [each.name for each in others if each.private]):
+        raise Refused(f"{private[0]} is private, and a public repository can link only public ones.")
+    await lock(tx, "settings")
+    if version(before := await of(tx, own.id)) != seen:
+        raise Overtaken("the linked repositories")
+    await tx.execute("UPDATE repositories SET linked = $2 WHERE id = $1", own.id, [each.id for each in others])
+    changes, was = ({"linked": [each.name for each in linked]} for linked in (others, before))
+    await audit.record(tx, actor, "settings.change", repository_id=own.id, changes=changes, was=was)
 
 
 async def record_read(tx: Tx, run_id: int, repository_id: int, *, fetched: bool) -> None:

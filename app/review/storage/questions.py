@@ -11,7 +11,7 @@ from app.review.text.wording import to_space
 from app.review.workspace.agents import LEAD
 from app.store.database import Tx
 from app.store.queue.jobs import Job, enqueue
-from app.store.rows import fetch_one
+from app.store.rows import fetch_all, fetch_one
 
 Decides = Literal["needs_answer", "states_rule"]
 
@@ -25,7 +25,7 @@ class Asked(BaseModel):
     thread: int | None = None
     implied: bool = False  # it may ask nothing, so the agent can keep silent
     wants_proof: bool = False  # of the finding
-    dispute: int = 0  # for an argument from a token or a bot, its number among those against the finding
+    dispute: bool = False  # an argument against the finding, from a token or a bot
 
 
 class Prompt(BaseModel):
@@ -68,11 +68,12 @@ async def unanswered(tx: Tx, question_id: int) -> Question | None:
     return await fetch_one(tx, Question, "SELECT * FROM questions WHERE id = $1 AND NOT answered", question_id)
 
 
-async def last_dispute(tx: Tx, space_id: int, finding: int | None) -> Question | None:
-    query = """SELECT * FROM questions
-               WHERE space_id = $1 AND (asked ->> 'finding')::int = $2 AND (asked ->> 'dispute')::int > 0
-               ORDER BY (asked ->> 'dispute')::int DESC, id DESC LIMIT 1"""
-    return await fetch_one(tx, Question, query, space_id, finding)
+async def disputes(tx: Tx, space_id: int, finding: int | None, *, only_heard: bool = False) -> list[Question]:
+    """The oldest first. With `only_heard`, those that the lead has answered or may yet answer."""
+    query = """SELECT questions.* FROM questions JOIN agent_run_logs log ON log.id = run_id
+               WHERE space_id = $1 AND (asked ->> 'finding')::int = $2 AND (asked ->> 'dispute')::bool
+                 AND (NOT $3 OR NOT answered OR agent = $4 AND output IS NOT NULL) ORDER BY questions.id"""
+    return await fetch_all(tx, Question, query, space_id, finding, only_heard, LEAD)
 
 
 async def keep_prompt(tx: Tx, question_id: int, prompt: Prompt) -> Prompt:

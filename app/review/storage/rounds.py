@@ -12,6 +12,7 @@ from app.review.storage.prepared_change import PreparedChange
 from app.review.storage.rules import Rules
 from app.review.storage.spaces import Space
 from app.review.storage.verdict import Conclusion, Halt, MissingWork, Override, VerdictName
+from app.review.workspace.levels import highest
 from app.review.workspace.settings import Level
 from app.review.workspace.workspaces import LOCAL
 from app.store import tracing
@@ -131,9 +132,9 @@ async def create(tx: Tx, space: Space, request: Request) -> Round:
     last = await latest(tx, space.id)
     assignments, override = [assignment for assignment in last.assignments if assignment.asked_by] if last else [], None
     if last and last.is_at(space):
-        override = last.override
-        if not request.level:
-            request, assignments = request.model_copy(update={"level": last.request.level}), last.assignments
+        assignments, override = last.assignments, last.override
+        if earlier := last.request.level:
+            request = request.model_copy(update={"level": highest(earlier, request.level or earlier)})
     await tx.execute(
         """UPDATE review_nodes SET as_raised = jsonb_build_object(
                'title', title, 'body', body, 'priority', priority,

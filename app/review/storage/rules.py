@@ -52,6 +52,7 @@ class Rules(BaseModel):
     file_known: bool = True  # False if the repository file is invalid, and no earlier valid one is known
     rule_files: list[str] = []  # the paths of all the base branch's guidelines and .gitattributes
     files_digest: str = ""  # of those
+    stored_digest: str = ""  # of the settings that are in no such file, if the change edits one and may uncover them
     agents: list[Agent]
     description: str
     asked_level: str | None = None  # where it adds to the levels in `values`

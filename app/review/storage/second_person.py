@@ -25,10 +25,13 @@ async def authors(tx: Tx, space: Space) -> frozenset[str]:
 
 
 async def accept(tx: Tx, space_id: int, edits: RuleEdits, actor: str) -> None:
-    query = "INSERT INTO acceptances (space_id, digest, actor) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING"
+    query = """INSERT INTO acceptances (space_id, digest, actor) VALUES ($1, $2, $3)
+               ON CONFLICT (space_id, digest) DO UPDATE SET actor = $3"""
     await tx.execute(query, space_id, edits.digest, actor)
 
 
-async def accepted_by(tx: Tx, space_id: int, edits: RuleEdits) -> str | None:
+async def accepted_by(tx: Tx, space: Space, edits: RuleEdits) -> str | None:
+    """None too if they have since turned out to be an author."""
     query = "SELECT actor FROM acceptances WHERE space_id = $1 AND digest = $2"
-    return await tx.fetchval(query, space_id, edits.digest) if edits.weakened else None
+    actor: str | None = await tx.fetchval(query, space.id, edits.digest) if edits.weakened else None
+    return actor if actor and person_behind(actor) not in await authors(tx, space) else None

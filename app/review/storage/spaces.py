@@ -128,6 +128,11 @@ async def open_into(tx: Tx, repository_id: int, base_ref: str) -> list[Space]:
     return await fetch_all(tx, Space, query, repository_id, base_ref)
 
 
+async def last_into(tx: Tx, repository_id: int, base_ref: str) -> list[Space]:
+    query = f"{SPACES} WHERE repository_id = $1 AND base_ref = $2 AND number > 0 ORDER BY number DESC LIMIT 3"
+    return await fetch_all(tx, Space, query, repository_id, base_ref)
+
+
 async def all_open(tx: Tx) -> list[Record]:
     """The open pull requests of repositories that can still be reviewed, the latest first."""
     return await tx.fetch(

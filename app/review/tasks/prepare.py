@@ -22,6 +22,7 @@ from app.review.storage.verdict import Halt
 from app.review.tasks.work import Work
 from app.review.text.wording import to_space
 from app.review.workspace import agents, repository_file, settings
+from app.review.workspace.repository_file import ACCOUNT_PATH
 from app.source.checks import run_checks
 from app.source.diff.change import Change
 from app.source.diff.file_change import FileChange
@@ -45,6 +46,8 @@ async def run(work: Work) -> None:
     change = await first_of(rules_loader.complete(work.reviews, work.space, rules, taught), work.until_stopped())
     reading = asyncio.gather(_describe(work.space, rules, change, layers), anchors.follow(change, placed))
     prepared, places = await first_of(reading, work.until_stopped())
+    if prepared.new_file_faults is not None or ACCOUNT_PATH in change.by_path:
+        rules.stored_digest = branch_rules.digest_of(layers)
     certain = await recording.from_alerts(change, work.round, [alert for alert in prepared.alerts if alert.certain])
     paths = {hunk.path for hunk in earlier}
     files = [await Snapshot(change.git_dir, sha).read_many(paths) for sha in (change.base, change.head) if paths]
@@ -85,7 +88,9 @@ async def _why_skipped(
         if rules.settings.second_person:
             return None
         reason = f"{to_space('weakens', weakened=weakened)} {reason}"
-    valid = await loading.validity(tx, space, await branch_rules.present(tx, space), rules, prepared)
+    if (present := await branch_rules.present(tx, space)) and present.differ_from(rules):
+        return None  # a skipped round would not notice as it ends
+    valid = await loading.validity(tx, space, present, rules, prepared)
     return None if any(each.active and each.priority.serious for each in map(valid.finding, known)) else reason
 
 

@@ -191,7 +191,7 @@ async def load(tx: Tx, round_id: int) -> Overview:
         round=round,
         rules=await rounds.rules(tx, preparing.id),
         prepared=prepared,
-        accepted_by=await second_person.accepted_by(tx, space.id, prepared.rule_edits) if prepared else None,
+        accepted_by=await second_person.accepted_by(tx, space, prepared.rule_edits) if prepared else None,
         findings=await findings.of(tx, space.id),
         agents=await tasks.finished_agents(tx, round_id),
         spend=await run_logs.spend(tx, charged_to=[round_id]),

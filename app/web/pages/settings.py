@@ -12,8 +12,7 @@ from app.github.api.client import only_logged
 from app.github.host import Where
 from app.github.mirror import settings_files
 from app.github.mirror.settings_files import ReadAccountFile
-from app.review.storage import account_file, branch_rules, environments, lessons
-from app.review.storage.links import LinkSettings
+from app.review.storage import account_file, branch_rules, environments, lessons, links
 from app.review.views import activity, directory
 from app.review.workspace import agents, settings
 from app.review.workspace.agents import Agent
@@ -77,19 +76,16 @@ async def rewrite_environment(visit: Visit) -> Response:
 
 async def linked(visit: Visit) -> View:
     async with visit.tx() as tx:
-        form = await SettingsForm(LinkSettings, visit.repository.id).read(tx, visit)
-    return View("settings/linked.html", settings=form)
+        others = await links.of(tx, visit.repository.id)
+    return View("settings/linked.html", others=others, version=links.version(others))
 
 
 async def save_linked(visit: Visit) -> Response:
-    names = LinkSettings(linked="" if visit.text("reset") else visit.text("linked")).linked
-    for repository_id in directory.repository_ids(visit.repositories.values(), names) or ():
-        if (other := visit.repositories[repository_id]) == visit.repository:
-            raise Refused("Name only other repositories.")
-        if other.private and not visit.repository.private:
-            raise Refused(f"{other.name} is private, and a public repository can link only public ones.")
+    ids = directory.repository_ids(visit.repositories.values(), visit.text("linked").replace(",", " ").split())
+    others = [visit.repositories[each] for each in ids or ()]
     async with visit.tx() as tx:
-        return await SettingsForm(LinkSettings, visit.repository.id).save(tx, visit)
+        await links.save(tx, visit.repository, others, visit.actor, visit.number("version", links.version([])))
+    return visit.redirect(notice="saved")
 
 
 async def agent_list(visit: Visit) -> View:
