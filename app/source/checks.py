@@ -11,7 +11,7 @@ from app.source import bounded, linters
 from app.source.diff.change import Change
 from app.source.diff.file_change import FileChange
 from app.source.formats.text import decoded, is_binary
-from app.source.git.objects import blob_of, blob_pairs, sizes
+from app.source.git.objects import SYMLINK, blob_of, blob_pairs, sizes
 from app.source.git.programs import SourceError
 from app.source.linters import MAX_PARSED_CHARS, TEMPLATE, Alert, error_line, has_own_parser, parses
 from app.source.secrets import masking
@@ -164,7 +164,8 @@ async def _zizmor(batch: list[Edit]) -> list[Alert]:
 
 
 def _is_parsed(edit: Edit) -> bool:
-    return any(hunk.rows for hunk in edit.file.hunks) and len(edit.after) <= MAX_PARSED_CHARS
+    is_link = edit.file.new is not None and edit.file.new.mode == SYMLINK
+    return not is_link and any(hunk.rows for hunk in edit.file.hunks) and len(edit.after) <= MAX_PARSED_CHARS
 
 
 def _on_added_lines(batch: list[Edit], alerts: list[Alert]) -> list[Alert]:

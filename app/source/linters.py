@@ -33,7 +33,7 @@ _RUFF = ("check", "--isolated", "--no-cache", "--ignore-noqa", "--target-version
 # These have a parser that follows the newest specification. Tree-sitter's grammars lag, and reject some valid code.
 _OWN_PARSERS = {"python", "json", "toml", "yaml"}
 _STRING = r'("(?:[^"\\\n]|\\.)*+"?)'
-TEMPLATE = re.compile(r"(?<!\$)\{\{|\{[%#]|<%")
+TEMPLATE = re.compile(r"(?<!\$)\{\{|\{[%#]|<%|[:=] *(\$\{\w+\}|@[\w.]+@)")
 
 log = logging.getLogger(__name__)
 

@@ -131,3 +131,12 @@ async def test_zizmor_reports_an_injection_beside_a_workflow_that_it_cannot_read
     risky = WORKFLOW + "      - run: echo ${{ github.event.issue.title }} # zizmor: ignore[template-injection]\n"
     after = {path: risky, ".github/workflows/odd.yml": "a: 1\n"}
     assert await alerts({path: WORKFLOW}, after) == [(path, "template-injection", 8, 8, False)]
+
+
+@pytest.mark.parametrize(
+    ("path", "before"),
+    [("a/tsconfig.json", "{}\n"), ("a/ruff.toml", "a = 1\n"), ("a/x.py", "x = 1\n"), ("a/x.py", ("120000", "dev.py"))],
+)
+async def test_a_links_target_is_not_parsed_as_code(change_of, path, before):
+    change = await change_of({path: before}, {path: ("120000", "../common/" + path[2:])})
+    assert await run_checks(change) == []

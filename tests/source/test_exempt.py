@@ -1,8 +1,11 @@
+import random
+import textwrap
+
 import pytest
 
 from app.source.checks import run_checks
 from app.source.diff.change import render
-from tests.source.samples import PNG, commentable, module, notebook
+from tests.source.samples import PNG, commentable, module, noise, notebook
 
 SMALL, LARGE = module(10), module(250)
 POINTER, NEWER = (f"version https://git-lfs.github.com/spec/v1\noid sha256:{n * 64}\nsize 120\n" for n in "ab")
@@ -126,3 +129,30 @@ async def test_what_a_name_kept_from_being_read_is_read_after_a_rename(change_of
 async def test_a_rename_to_source_does_not_pass_what_is_still_not_text(change_of):
     change = await change_of({"a.bin": POINTER}, {"a.bin": None, "a.sql": POINTER})
     assert change.files[0].unreadable == "it is named as source, but is in Git LFS"
+
+
+@pytest.mark.parametrize("path", ["policy.json", "AndroidManifest.xml", "Gemfile.lock"])
+async def test_an_unset_attribute_has_any_name_read(change_of, path):
+    attributes = {".gitattributes": f"{path} -linguist-generated -linguist-vendored\n"}
+    change = await change_of({path: "a\n" * 600} | attributes, {path: "b\n" * 600})
+    assert not change.by_path[path].exempt
+
+
+@pytest.mark.parametrize("header", ["Version: GnuPG v2", "Comment: GPGTools - https://gpgtools.org"])
+async def test_a_pgp_message_with_a_header_is_named_as_encrypted(change_of, header):
+    body = textwrap.fill(noise(300), 64)
+    text = f"-----BEGIN PGP MESSAGE-----\n{header}\n\n{body}\n=AbCd\n-----END PGP MESSAGE-----\n"
+    change = await change_of({"a": "a"}, {"deploy.sh.asc": text})
+    assert change.files[0].exempt == "encrypted"
+
+
+async def test_small_ciphertext_is_never_text(change_of):
+    old, new = (b"\x8c\x0d\x04\x09\x03\x02" + random.Random(seed).randbytes(150) for seed in (1, 2))
+    change = await change_of({"key.gpg": old.replace(b"\0", b"\1")}, {"key.gpg": new + b"\0"})
+    assert change.files[0].exempt and not change.files[0].unreadable
+
+
+async def test_an_unrelated_removal_does_not_end_an_exemption(change_of):
+    after = {"src/old/index.js": None, "dist/new/index.js": "var a=1;" * 9000}
+    change = await change_of({"src/old/index.js": "a\n", "dist/a.js": "1"}, after, ignore=["dist/"])
+    assert change.by_path["dist/new/index.js"].exempt == "ignored"

@@ -3,8 +3,10 @@ import random
 from hypothesis import given
 from hypothesis import strategies as st
 
+from app.source.diff.change import render
 from app.source.diff.hunks import MOST_LINES, Hunk, Row, cut, show
 from app.source.diff.parts import size, split
+from tests.source.samples import noise
 
 lines = st.lists(st.tuples(st.sampled_from("+- "), st.sampled_from(["", "a", "  b", "}"]), st.integers(1, 90)))
 
@@ -79,3 +81,10 @@ def test_a_file_stays_with_its_test():
 def test_a_huge_file_is_split_evenly_and_in_order():
     hunks = [hunk("big.py", 100, number) for number in range(12)]
     assert split(hunks, 1100) == [hunks[:6], hunks[6:]]
+
+
+async def test_a_heading_masks_what_reading_the_file_masks(change_of):
+    lines = ["-----BEGIN PRIVATE" + " KEY-----", *(noise(64, seed) for seed in range(1, 9)), "Q" + noise(28)]
+    text = 'KEY="' + "\n".join(lines) + '\n-----END PRIVATE KEY-----"\n\n# Server\n# Local only\n'
+    change = await change_of({".env": text + "PORT=1\n"}, {".env": text + "PORT=2\n"})
+    assert noise(28) not in render(change, change.hunks)

@@ -202,3 +202,9 @@ async def test_a_credential_is_masked_for_the_panel_and_whole_for_the_check(chan
 async def test_a_script_named_as_a_lock_file_is_read_as_it_is(change_of, path):
     change = await change_of({}, {path: "#!/bin/sh\nrm -rf build\n"})
     assert change.hunks[0].added_text == "#!/bin/sh\nrm -rf build"
+
+
+@pytest.mark.parametrize("path", FORMATS)
+async def test_a_lock_file_that_is_emptied_is_not_said_to_be_the_same(change_of, path):
+    change = await change_of({path: lock(path)}, {path: ""})
+    assert {row.mark for hunk in change.hunks for row in hunk.rows} == {"-"}

@@ -50,3 +50,12 @@ async def test_a_token_in_a_files_name_reaches_no_model_and_the_file_can_still_g
     pull = await story.reviewed({path: "a = 1\n"})
     assert [comment["path"] for comment in pull.inline] == [path]
     assert not any(TOKEN in request.text for request in story.model.requests)
+
+
+async def test_a_search_masks_a_value_that_only_the_line_above_names(story):
+    story.repo.advance({"deploy.yaml": f"env:\n  - name: DB_PASSWORD\n    value: {noise(28)}\n"})
+    lookups = [("search", {"pattern": "value:", "context": 0}), ("find_symbol", {"name": "value"})]
+    story.model.answer = scripted(engineer=[lookups])
+    await story.reviewed({"a.py": "a = 1\n"})
+    told = story.model.requests[-1].text
+    assert "3:    value: [redacted: secret" in told and noise(28) not in told

@@ -173,13 +173,11 @@ class Lookups:
         found = sorted(result.matches, key=lambda match: is_test(match.path))
         share = min(CONTEXT_LINES // (2 * len(found)), MOST_UNASKED)
         context = share if search.context is None else max(search.context, 0)
-        texts = await self._head.read_many({match.path for match in found[:MAX_MATCHES]} if context else [])
-        listing = await asyncio.to_thread(_listing, found, texts, context)
-        return _say("found", result=result, unsearched=unsearched, shown=listing)
+        return _say("found", result=result, unsearched=unsearched, shown=await self._shown(found, context))
 
     async def find_symbol(self, symbol: Symbol, _: Call) -> str:
         definitions, references = await look_up(self._head, symbol.name)
-        return _say("symbol", definitions=definitions, references=_listing(references, {}, 0))
+        return _say("symbol", definitions=definitions, references=await self._shown(references, 0))
 
     async def view_diff(self, files: Files, _: Call) -> str:
         paths = [file.path for file in self.change.files]
@@ -195,6 +193,11 @@ class Lookups:
         texts = [f"L{each.id} {' '.join(each.paths)} {each.about}: {each.text}" for each in taught]
         scored = sorted(((sum(word in text.casefold() for word in words), text) for text in texts), reverse=True)
         return "\n".join(text for score, text in scored[:10] if score) or "No lesson matches."
+
+    async def _shown(self, found: Sequence[Match], context: int) -> str:
+        """Lines are taken from the whole files, since it may be a neighbour that shows one to hold a credential."""
+        texts = await self._head.read_many({match.path for match in found[:MAX_MATCHES]})
+        return await asyncio.to_thread(_listing, found, texts, context)
 
     @property
     def _head(self) -> Snapshot:
@@ -267,7 +270,8 @@ def _around(match: Match, file: File | None, context: int) -> dict[int, str]:
     if file is None or match.line > len(file.lines):
         return {match.line: clipped(match.text, MATCH_WIDTH)}
     near = range(max(match.line - context, 1), min(match.line + context, len(file.lines)) + 1)
-    function = [file.heading(scope) for scope in file.around(match.line) if not scope.is_type][:1]
+    scopes = file.around(match.line) if context else []
+    function = [file.heading(scope) for scope in scopes if not scope.is_type][:1]
     return {number: clipped(file.lines[number - 1], MATCH_WIDTH) for number in (*function, *near)}
 
 

@@ -11,7 +11,7 @@ from app.source import bounded
 from app.source.diff import parts
 from app.source.diff.file_change import FileChange, changed_files, one_line
 from app.source.diff.hunks import Hunk, show
-from app.source.diff.text_diff import TextDiff, add_hunks, diff_all
+from app.source.diff.text_diff import SMALL_CHARS, TextDiff, add_hunks, diff_all
 from app.source.formats import exempt
 from app.source.formats.exempt import Exemptions, Guess, is_data, is_lock_file, is_media, is_source
 from app.source.formats.notebooks import is_notebook
@@ -54,7 +54,8 @@ async def load_change(
     tip = checked_sha(rules_from or base)
     paths = [path for file in files for path in (file.path, file.old_path) if path]
     exemptions = await exempt.load_exemptions(git_dir, tip, paths, ignore)
-    await asyncio.to_thread(_classify, files, exemptions if attributes_exempt else exemptions.without_set_attributes())
+    exemptions = exemptions if attributes_exempt else exemptions.without_set_attributes()
+    await asyncio.to_thread(_classify, files, size, exemptions)
     await _exempt_by_guess(git_dir, tip, [(file, file.guess) for file in files if file.guess and not file.exempt])
     wanted = []
     for file in (file for file in files if not file.exempt):
@@ -101,13 +102,15 @@ def _check_limits(lines: int, chars: int = 0) -> None:
         raise SourceError(f"The change's diff is over the limit of {MAX_DIFF_CHARS >> 20} MB. {cure}")
 
 
-def _classify(files: list[FileChange], exemptions: Exemptions) -> None:
+def _classify(files: list[FileChange], size: Mapping[str, int], exemptions: Exemptions) -> None:
     """Classifies each file by its path. One that moves into or out of an exempt place is reviewed."""
-    # A file that is rewritten as it moves into vendor/ is no rename to git, but it keeps its name.
-    removed = (file.path for file in files if not file.new and not exemptions.reason(file.path))
-    gone = {path.rpartition("/")[2]: path for path in removed}
+    # A file that is rewritten as it moves into vendor/ is no rename to git, but it keeps its name and rough size.
+    gone = {file.path.rpartition("/")[2]: file for file in files if not (file.new or exemptions.reason(file.path))}
     for file in files:
-        origin = file.old_path or (None if file.old else gone.get(file.path.rpartition("/")[2])) or file.path
+        origin = file.old_path or file.path
+        namesake = None if file.old else gone.get(file.path.rpartition("/")[2])
+        if namesake and size.get(file.blob, 0) <= size.get(blob_of(namesake.old), 0) + SMALL_CHARS:
+            origin = namesake.path
         declared, guess = exemptions.declared(file.path), exemptions.guess(file.path)
         was = exemptions.guess(origin)
         moves_in = not exemptions.reason(origin) and (declared or not was)

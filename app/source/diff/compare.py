@@ -7,10 +7,10 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from app.source.diff.hunks import CONTEXT, Row
-from app.source.git.programs import SourceError, decode, git, scratch
-from app.source.secrets.masking import mask
+from app.source.git.programs import SourceError, git, scratch
 
-_HEADER = re.compile(rb"\n@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@ ?([^\n]*)")
+_HEADER = re.compile(rb"\n@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@[^\n]*")
+_DEFINITION = re.compile("[A-Za-z_$]")
 
 Line = tuple[int, str]  # the number that it has in the file, and its text
 Section = tuple[str, list[Row]]  # one of git's hunks, with the definition that git found above it
@@ -72,10 +72,13 @@ def sections(patch: bytes, before: Sequence[Line], after: Sequence[Line]) -> lis
 
     This takes bytes, because keys are made of the lines as committed, and unidiff takes only text.
     """
-    found = []
+    found, heading, searched = [], "", 0
     parts = _HEADER.split(patch)
-    for old_start, new_start, heading, body in zip(parts[1::6], parts[3::6], parts[5::6], parts[6::6], strict=True):
+    for old_start, new_start, body in zip(parts[1::5], parts[3::5], parts[5::5], strict=True):
         old, new = int(old_start) - 1, int(new_start) - 1
+        # Chosen as git does, but from the masked lines: git's own could be a line of a key.
+        above = (before[index][1] for index in reversed(range(searched, old)))
+        heading, searched = next(filter(_DEFINITION.match, above), heading), max(old, 0)
         rows: list[Row] = []
         for line in body.split(b"\n")[1:]:
             mark = chr(line[0])
@@ -95,7 +98,5 @@ def _number(lines: Sequence[Line], index: int) -> int:
     return lines[index][0] if index < len(lines) else lines[-1][0] + 1
 
 
-def _heading(found: bytes) -> str:
-    """The start of a hunk's heading. Git cuts it at 80 bytes, which could leave half a credential unmasked."""
-    words = re.split(r"[^\w .,:<>()\[\]*&$-]|[\w-]{40}", mask(decode(found)))[0]
-    return words.strip(" :(,")
+def _heading(line: str) -> str:
+    return re.split(r"[^\w .,:<>()\[\]*&$-]|[\w-]{40}", line[:80])[0].strip(" :(,")

@@ -3,13 +3,14 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 from app.source.diff.compare import Line
 from app.source.diff.hunks import Row
-from app.source.formats.documents import describe, load_lock_file, walk
+from app.source.formats.documents import check_growth, describe, load_lock_file, walk
 from app.source.formats.text import stretches
 from app.source.secrets.masking import mask
 from app.store.yaml_text import InvalidYaml, Place
@@ -51,16 +52,19 @@ Packages = dict[tuple[str, str], Package]  # by heading and version
 
 def differences(path: str, before: str, after: str) -> tuple[list[list[Row]], str] | None:
     """The rows of each package that differs, and the usual values that they leave unsaid. None if not understood."""
-    try:
-        old, new = _parse(path, before), _parse(path, after)
-    except (ValueError, RecursionError, InvalidYaml):
-        return None
+    with suppress(ValueError, RecursionError, InvalidYaml):
+        return _differences(_parse(path, before), _parse(path, after), before, after)
+    return None
+
+
+def _differences(old: Packages, new: Packages, before: str, after: str) -> tuple[list[list[Row]], str]:
     if len(new if after else old) == 1:
-        return None
+        raise ValueError("it lists no packages")
     known = (old if before else new).values()
     counts = Counter(text for package in known for text in package.notable if len(text) < 200)
     usual = [text for text, count in counts.most_common(5) if count > max(len(known) / 2, 1)]
     removed, added, unsaid = _only_in(old, new, None), _only_in(new, old, usual), ", ".join(usual)
+    check_growth(sum(len(text) for lines in (*removed.values(), *added.values()) for _, text in lines), before, after)
     return [_rows(removed[name], added[name], unsaid) for name in sorted(removed | added)], unsaid
 
 
@@ -109,7 +113,8 @@ def _parse(path: str, text: str) -> Packages:
     tool = path.rpartition("/")[2].partition(".")[0]
     packages, entries = {("", ""): Package("", "")}, Counter[tuple[str, str, str]]()
     holders = [(0, packages["", ""], "")]  # the packages around a value, each with its depth and the entry's label
-    for place, node, line in _located(load_lock_file(path, text) if text else {}, text):
+    size = 0
+    for place, node, line in _located(load_lock_file(path, text), text) if text else ():
         while place and len(place) <= holders[-1][0]:
             holders.pop()
         if (release := _release(tool, place, node)) and _HEADLINE.fullmatch(" ".join(release)):
@@ -122,6 +127,7 @@ def _parse(path: str, text: str) -> Packages:
             )
         depth, package, label = holders[-1]
         keys, value = place[depth:], _without_peers(node) if tool == "pnpm-lock" else node
+        check_growth(size := size + sum(len(str(key)) for key in keys), text)
         if depth and (keys, value) in ((("name",), package.name), (("version",), package.version)):
             package.line = line
             continue

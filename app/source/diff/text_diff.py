@@ -14,7 +14,7 @@ from app.source.formats.exempt import is_lock_file
 from app.source.formats.notebooks import FILLER, is_notebook
 from app.source.formats.text import ELLIPSIS, LONG_LINE, decoded, is_utf8, readable, stretches, why_not_text
 from app.source.git.objects import REGULAR, SUBMODULE, SYMLINK
-from app.source.secrets.masking import mask
+from app.source.secrets.masking import BREAK, mask
 
 SMALL_CHARS = 50_000  # of changed lines; more is no small change, however few they are
 # SOPS encrypts a file's values, and leaves its keys and a table of its own as text.
@@ -57,7 +57,8 @@ def add_hunks(file: FileChange, diff: TextDiff) -> None:
     """Cuts the diff into hunks, unless its size shows that the file is exempt or cannot be read."""
     changed = [row for _, rows in diff.sections for row in rows if row.mark != " "]
     added = [row for row in changed if row.mark == "+"]
-    if sum(len(row.text) for row in added if ELLIPSIS in (row.text[:1], row.text[-1:])) > SMALL_CHARS:
+    stretched = (row.text for row in added if ELLIPSIS in (row.text[:1], row.text[-1:]))
+    if sum(len(text) for text in stretched if file.form != "cells" or BREAK not in text) > SMALL_CHARS:
         if file.guess and (file.is_known or file.guess.reason in ("generated", "data")):
             file.exempt = "minified"
         else:
@@ -72,7 +73,7 @@ def add_hunks(file: FileChange, diff: TextDiff) -> None:
     if added and len({row.digest.endswith(b"\r") for row in changed if row.ends_line}) > 1:
         notes.append("mixed or changed line endings")
     if not changed and not any(notes):
-        notes.append("only its byte order mark changes" if file.old and file.new else "empty")
+        notes.append("only a byte order mark or the last line break changes" if file.old and file.new else "empty")
     elif not changed and file.old and file.new and file.edited and file.form != "lines":
         notes.append("none of them differs")
     if file.opaque:
@@ -118,7 +119,9 @@ def _prepare(file: FileChange, old: bytes, new: bytes) -> TextDiff:
         packages, usual = found
         file.form = "packages"
         unsaid = f"; unless it says otherwise, a new one has {usual}" if usual else ""
-        return TextDiff([f"lock file, as the packages that differ{unsaid}"], [("", rows) for rows in packages if new])
+        return TextDiff(
+            [f"lock file, as the packages that differ{unsaid}"], [("", rows) for rows in packages if file.new]
+        )
     before, after = readable(file.path, old), readable(file.path, new)
     diff = TextDiff(base_text=before, head_text=after)
     if is_notebook(file.path) and (after or before).startswith((FILLER, "# %%")):

@@ -52,6 +52,12 @@ def describe(place: Place, value: Any) -> str:
     return f"{label}: {json.dumps(value, default=str)}".removeprefix(": ")
 
 
+def check_growth(shown: int, *texts: str) -> None:
+    """Keys are repeated for each value, so a small file could cost as much to show as a huge one."""
+    if shown > 3 * sum(map(len, texts)) + 20_000:
+        raise ValueError("it is far longer as values than as text")
+
+
 def _unique(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
     if len(found := dict(listed := list(pairs))) < len(listed):
         raise ValueError("a key is repeated")

@@ -107,11 +107,13 @@ class Exemptions:
         return Exemptions(self.ignore, unset)
 
     def guess(self, path: str) -> Guess | None:
+        stated = {*self.attributes.get(path, {})}
+        stated |= {"lock file", "data"} if "generated" in stated else set()  # which have no attribute of their own
         for reason, pattern in _GUESSES.items():
-            if (found := pattern.search(path)) and reason not in self.attributes.get(path, {}):
+            if (found := pattern.search(path)) and reason not in stated:
                 is_listed = reason == "lock file" and is_lock_file(path)
                 return None if is_listed else Guess(reason, path[: found.end()].removesuffix("/"))
-        if is_data(path) and not is_lock_file(path):
+        if is_data(path) and not is_lock_file(path) and "data" not in stated:
             return Guess("data", (path.rpartition("/")[0] if _RECORDS.search(path) else "") or path)
         return None
 

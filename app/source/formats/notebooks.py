@@ -5,13 +5,13 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
-from app.source.formats.documents import describe, load_json, walk
-from app.source.secrets.masking import MASK, mask
+from app.source.formats.documents import check_growth, describe, load_json, walk
+from app.source.secrets.masking import BREAK, MASK, mask
 
-BREAK = "⏎"  # between lines of a cell that the file holds on one line
 FILLER = "\r"  # stands for a line of the file that is no part of a cell, and counts as white space
 _TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"(\s*+:)?|[\[{]|[\w.+-]++')  # a key, or the start of a value
 _ESCAPES = str.maketrans({"\n": BREAK, "\r": r"\r", "\0": r"\0", BREAK: r"\u23ce"})
+_PICTURE = re.compile(r"(\]\(data:image/(?:png|jpeg|gif|webp);base64,)[A-Za-z0-9+/=]++(?=\))")
 _LONGEST_OUTPUT = 2000
 _EDITOR_STATE = {"collapsed", "scrolled", "jupyter", "execution", "ExecuteTime", "executionInfo", "id", "outputId"}
 
@@ -22,10 +22,11 @@ def is_notebook(path: str) -> bool:
 
 def cells(text: str) -> str:
     """The cells' source, each line where the file has it. What is no notebook of format 4 comes back as it is."""
-    source = defaultdict[int, list[str]](list)
+    source, size = defaultdict[int, list[str]](list), 0
     try:
         for number, piece in _pieces(load_json(text), text):
             source[number].append(piece)
+            check_growth(size := size + len(piece), text)
     except (ValueError, RecursionError):
         return text
     lines = text.split("\n")
@@ -52,7 +53,8 @@ def _pieces(notebook: Any, text: str) -> Iterator[tuple[int, str]]:
             case ("cells", int(), "source") | ("cells", int(), "source", int()), str():
                 number = number if unfinished is None else unfinished
                 unfinished = None if value.endswith("\n") else number
-                yield number, value
+                is_prose = notebook["cells"][place[1]].get("cell_type") == "markdown"
+                yield number, _PICTURE.sub(r"\1…", value) if is_prose else value
             case ("cells", int(), "cell_type"), str():
                 pass
             case ("cells", int(), "id" | "execution_count" | "outputs" | "attachments", *_), _:

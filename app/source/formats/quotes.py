@@ -5,9 +5,8 @@ from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from itertools import accumulate
 
-from app.source.formats.notebooks import BREAK
 from app.source.formats.text import ELLIPSIS
-from app.source.secrets.masking import MASK
+from app.source.secrets.masking import BREAK, MASK
 
 MAX_QUOTE_CHARS = 20_000
 _MOST_REPEATS = 100_000

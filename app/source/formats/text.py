@@ -27,11 +27,12 @@ _LFS_POINTER = re.compile(
 _CIPHERTEXT = re.compile(
     rb"""\$ANSIBLE_VAULT;[\d.]+;AES256(;[\w.-]+)?\r?\n[0-9a-f\r\n]++
        | U2FsdGVkX1(?:[A-Za-z0-9+/]{54,}+\r?\n)*+[A-Za-z0-9+/]*+=*\s*  # OpenSSL, as transcrypt uses it
-       | -----BEGIN\ (AGE\ ENCRYPTED\ FILE|PGP\ MESSAGE)-----\s++
+       | -----BEGIN\ (AGE\ ENCRYPTED\ FILE|PGP\ MESSAGE)-----\s++ (?:(?:Version|Comment):[\w\ ./:()-]{0,80}+\s++){0,2}
          (?:[A-Za-z0-9+/]{64,}+\r?\n)*+[A-Za-z0-9+/]*+=*\s*(?:=[\w+/]{4}\s+)?-----END\ [A-Z ]+-----\s*""",
     re.VERBOSE,
 )
 _BINARY_CIPHERTEXT = (b"\0GITCRYPT\0", b"age-encryption.org/v1\n-> ")
+_PGP_PACKETS = (b"\x84", b"\x85", b"\x8c", b"\xc1", b"\xc3")  # those with which an encrypted message begins
 # Thai has another name in browsers. ISO-2022-JP is plain ASCII to a compiler, so its escapes could hide code.
 _LABELS = {"cp874": "windows-874", "ISO-2022-JP": "utf-8"}
 
@@ -79,7 +80,8 @@ def why_not_text(path: str, data: bytes) -> Exempt | None:
     """Why the blob is not the file's text, or None if it is."""
     if _LFS_POINTER.fullmatch(data):
         return "in Git LFS"
-    if _CIPHERTEXT.fullmatch(data) or (data.startswith(_BINARY_CIPHERTEXT) and not data.isascii()):
+    is_pgp = path.endswith((".gpg", ".pgp")) and data.startswith(_PGP_PACKETS)
+    if is_pgp or _CIPHERTEXT.fullmatch(data) or (data.startswith(_BINARY_CIPHERTEXT) and not data.isascii()):
         return "encrypted"
     return "binary" if is_binary(path, data) else None
 

@@ -4,6 +4,7 @@ The rules for what some 300 services issue are Kingfisher's, run by RE2. Its own
 process, and take seconds to start.
 """
 
+import base64
 import hashlib
 import json
 import re
@@ -21,6 +22,7 @@ from app.source.secrets.named import is_generated, is_password, named_values
 from app.store import redaction
 
 MASK = "[redacted:"
+BREAK = "⏎"  # between the lines of a notebook's cell that the file holds on one line
 PRIVATE_KEY, BASE64 = "private key", "base64"
 
 # Kingfisher lacks some of these, and knows the others only at the exact lengths that are in use today.
@@ -48,6 +50,7 @@ _PUBLIC_BASE64 = [
     re.compile(r"data:image/[\w+]{1,9};base64,[\w+/=\s]*+"),
 ]
 _KEY_LINE = re.compile(r"""\n[ \t"'+-]{0,40}?([A-Za-z0-9+/]{64,76}+)(?=(?:\\n)?["' +,\\\r]{0,6}$)""", re.MULTILINE)
+_WORDS = re.compile(rb"(?:[!-~]*+\s++){3,}+[!-~]*+")
 
 _LIST_RULES = ("rules", "list", "--no-update-check", "--quiet", "--format=json")
 # Most rules want a quote or a space after the value, but in a URL, a call or a tag it ends otherwise.
@@ -90,7 +93,8 @@ def find(text: str) -> list[Secret]:
     """In order, with no overlaps. None spans two lines. A review asks about each file several times."""
     # Of two that start at the same place, the one that is listed first gives the kind.
     searches = _private_keys, _issued, _scanned, _guessed, _own, _key_lines
-    return _merged(secret for search in searches for secret in search(text))
+    lines = text.replace(BREAK, "\n")
+    return _merged(secret for search in searches for secret in search(lines))
 
 
 def _hide(text: str, secrets: list[Secret]) -> str:
@@ -191,11 +195,12 @@ def _starts_word(text: str, start: int) -> bool:
 
 
 def _key_lines(text: str) -> Iterator[Secret]:
-    """Lines that may come from the middle of a key, as a diff or a search shows it."""
+    """Lines that may come from the middle of a key. Encoded words are none, and could be a script."""
     for public in _PUBLIC_BASE64:
         text = public.sub(lambda block: " " * len(block[0]), text)
     for match in _KEY_LINE.finditer("\n" + text):
-        if is_generated(match[1]) and not re.fullmatch("[0-9a-fA-F]+", match[1]):
+        is_words = _WORDS.fullmatch(base64.b64decode(match[1][:64]))
+        if is_generated(match[1]) and not (is_words or re.fullmatch("(0x)?[0-9a-fA-F]+", match[1])):
             yield Secret(match.start(1) - 1, match.end(1) - 1, BASE64)
 
 

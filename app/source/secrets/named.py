@@ -8,10 +8,11 @@ _SIGNED = r"[\w!@\#$%^&*()=+-]{24,200}+(?!\S)"
 # What may stand between a name and its value.
 _JOINTS = rf"""
     :\ (?='|{_SIGNED})                                         # so that the start of a key is not taken for a type
-  | (?: \[\d*\] | :\ ?[\w&.\[\]|'\ ]{{1,30}}? | \ string )? \ *+ (?: :=|=>|={{1,3}}|!==? )  # = after a type, or none
+  | ["']? \ *+ [=:] (?: [\ (]*+ \r?\n (?=[ \t]*+["']) | \ [>|]-? \r?\n | \ \[\]byte\( )  # on the next line, or as bytes
+  | (?: \[\d*\] | :\ ?[\w&.\[\]|'\ ]{{1,30}}? | \ string )? [ \t]*+ (?: [:?]=|=>|={{1,3}}|!==? )  # = after any type
   | [\\"'\])]{{0,3}} \ *+ (?: :=|=>|={{1,3}}|:-?|\|\||\?\?|or\ )     # after a lookup, or as its default
+  | ["']? [\s,{{]++ ["']? (?:value|default) ["']? \ *+ [=:]     # the next attribute or key
   | ["'] \ *+ , | \( | >                                       # an argument, or a tag's content
-  | ["']? \s++ value \ *+ [=:]                                 # the next attribute or key
   | [ \t]                                                      # #define, or an option
 """
 _VALUE = r"""[ \t]*+ (?: [@bru]? \\? (?P<quote>["'`]) (?P<quoted>(?:(?!\\?(?P=quote))\S){8,20000}+) \\?(?P=quote)
@@ -30,8 +31,9 @@ _VARIABLE = re.compile(r"""(?:PASSWORD|SECRET|SECRET_KEY)=([^\s"'`;|<>]{8,200}+)
 _KEY_OWNER = re.compile(
     r"(?i:api|app|access|account|auth|secret|private|primary|master|signing|crypt\w*)[_.-]?$|[A-Z]_$"
 )
-_NOT_SECRET = re.compile(r"(public|cache|site|idempotency|page|next|tik)[_-]?(key)?$", re.IGNORECASE)
-_ABOUT_SECRET = re.compile(r"^(?!key)[a-z]{2,}$|(?i:name|id$|path|file|url|uri|type|hash|ref|arn)")  # tokenizer, key_id
+_NOT_SECRET = re.compile(r"(public|cache|site|idempotency|(?<!book_)page|next|tik)[_-]?(key)?$", re.IGNORECASE)
+# As in tokenizer and key_id.
+_ABOUT_SECRET = re.compile(r"^(?!key)[a-z]{2,}$|(?i:name|id$|path|file|ur[li]|type|hash|ref|arn|regex|pattern)")
 _NO_VALUE = re.compile(
     r"""[$\#]\{ | \{\{ | \{\w*\} | <.*> | %\(\w\w+\)s | \.\.\.  # a blank to be filled in
       | ^\$\(?[A-Za-z_]\w*\)?$ | \$\(.*[/|]                   # a shell's variable or command
@@ -41,7 +43,9 @@ _NO_VALUE = re.compile(
     re.VERBOSE,
 )
 _MADE_UP = re.compile(r"[a-z_-]*(pass|secret|test|example|dummy|fake|change|your)[a-z_-]*\d*[a-z_-]*")
-_IDENTIFIER = re.compile(r"[$@*]?[A-Za-z_]\w*([._-]|::)[\w.:-]*|\$\w+|\w*(?i:base64|sha\d|utf\d|int\d|md5|oauth2)\w*")
+_IDENTIFIER = re.compile(
+    r"[$@*]?[A-Za-z_]\w*([._-]|::)[\w.:?-]*!?|\$\w+|\w*(?i:base64|sha\d|utf\d|int\d|md5|oauth2)\w*"
+)
 _CALL = re.compile(r"[\w.$]+([(\[].*[)\]])?[,)]*")
 _PIECE = re.compile(r"\d+|[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _NOT_ENGLISH = re.compile("[^aeiouy]{5}|q[^ul]|j[^aeious]|[^aeioun][xz]|[vwzh][^aeiouynlrsht]|[fgkmp][bcdkvw]")
@@ -102,7 +106,8 @@ def _is_word(piece: str) -> bool:
 
 def _names_secret(text: str, match: re.Match[str]) -> bool:
     before = text[max(match.start() - 12, 0) : match.start()]
-    if _NOT_SECRET.search(before) or _ABOUT_SECRET.search(text[match.start("rest") : match.end("rest")]):
+    is_harmless = match["word"] in ("key", "token") and _NOT_SECRET.search(before)
+    if is_harmless or _ABOUT_SECRET.search(text[match.start("rest") : match.end("rest")]):
         return False
     if match["word"] == "pass":  # not the verb, nor the end of "bypass"
         return before.endswith(("_", "DB", "db"))
