@@ -23,8 +23,8 @@ async def proof(environments: Environments, base: Snapshot, head: Snapshot) -> N
         environment.built(base) as before,
         environment.built(head) as after,
     ):
-        fix = FixedFile("status", b"0")
-        trial = await trials.trial("exit $(cat status)", before, after, fix)
+        trial = await trials.trial(script := "exit $(cat status)", before, after)
+        trial.fixed = await trials.run_fixed(script, after, FixedFile("status", b"0"))
     assert trial.fix_tested, trial
 
 

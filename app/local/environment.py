@@ -33,7 +33,7 @@ async def try_or_write(boot: Boot, base: str | None, model: str | None, test: st
         await reviews.environments.check(reviews.store.settings)
         # Under a name of its own, so that what the work tree installs never serves the base branch.
         work = Replay(reviews, space.model_copy(update={"base_ref": "work tree"}), change.head_sha, _progress)
-        if faults := (file := await repository_file.read(work.commit)).faults:
+        if faults := (file := await repository_file.read(work.commit, masked=False)).faults:
             raise Refused(f"{repository_file.PATH}:{faults[0].line}: {faults[0].cause}")
         if (given := EnvironmentSettings(**file.values.get("environment", {}))) != EnvironmentSettings() and not again:
             return await _try(work, given, test)

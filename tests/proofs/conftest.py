@@ -69,7 +69,9 @@ class Project:
     async def trial(self, script, base, head, environment=None, fix=None):
         environment = environment or await self.set_up(base, None)
         async with environment.built(base) as before, environment.built(head) as after:
-            return await trials.trial(script, before, after, fix)
+            trial = await trials.trial(script, before, after)
+            trial.fixed = await trials.run_fixed(script, after, fix) if fix and trial.fails_on_head else None
+            return trial
 
 
 @pytest.fixture

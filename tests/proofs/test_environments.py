@@ -10,7 +10,7 @@ import tracemalloc
 import pytest
 
 from app.source.sandbox.bubblewrap import PROGRAMS
-from app.source.sandbox.proving.set_up import is_dependency_file
+from app.source.sandbox.proving import dependency_files
 from app.store.settings import Instance
 
 
@@ -60,8 +60,16 @@ async def test_maven_has_the_proxy_in_set_up_only_and_javas_certificates(project
         ("sh uninstall.sh", False),
     ],
 )
-def test_a_file_that_set_up_names_is_a_dependency_file(setup, is_named):
-    assert is_dependency_file("api/tools/install.sh", setup) == is_named
+async def test_a_file_that_set_up_names_is_a_dependency_file(project, setup, is_named):
+    found = await dependency_files.of(project.commit({"api/tools/install.sh": "true\n"}), setup)
+    assert bool(found) == is_named
+
+
+async def test_so_is_what_a_script_or_a_list_of_requirements_names_and_a_makefile(project):
+    files = {"requirements.txt": "-r base.txt\n", "base.txt": "-r core.in\n", "core.in": "", "post.sh": "cp schema x\n"}
+    files |= {"schema": "", "Makefile": ""}
+    commit = project.commit(files | {"shop.py": "", "notes.txt": ""})
+    assert (await dependency_files.of(commit, "make deps\nsh post.sh")).keys() == files.keys()
 
 
 async def test_set_up_runs_once_for_each_branch_and_state_of_its_lock_files(project):
@@ -194,3 +202,49 @@ async def test_no_bytecode_of_the_bases_own_module_is_loaded_on_head(project):
     setup += "python3 -m compileall --invalidation-mode unchecked-hash ~/site-packages"
     head, script = project.commit({"src/shop.py": "print('head')\n"}, base), "cd ~/site-packages; python3 -m shop"
     assert (await project.run(script, head, await project.set_up(base, setup))).ending == "head"
+
+
+async def test_a_dependency_is_not_taken_for_a_folder_of_the_repository(project):
+    marker = '{"type": "module"}\n'
+    base = project.commit({"test/esm/package.json": marker})
+    setup = "mkdir -p node_modules/dep; cp -r test/esm node_modules/dep; echo dep >node_modules/dep/esm/index.js"
+    run = await project.run("cat node_modules/dep/esm/index.js", base, await project.set_up(base, setup))
+    assert run.ending == "dep"
+
+
+async def test_both_parts_of_a_namespace_package_stay_installed(project):
+    base = project.commit({"billing/acme/billing/__init__.py": "total = 1\n", "core/acme/core/__init__.py": "a = 1\n"})
+    setup = "site=$(python3 -m site --user-site || true); mkdir -p $site; cp -r billing/acme core/acme $site"
+    run = await project.run("python3 -c 'import acme.billing, acme.core'", base, await project.set_up(base, setup))
+    assert run.result == "passed", run.ending
+
+
+async def test_a_line_that_does_nothing_where_a_file_is_absent_is_no_failure(project):
+    setup = "set -e\n[ -f extra.txt ] && echo extra\nmkdir vendor"
+    outcome = (await project.set_up(project.commit({"a": ""}), setup)).outcome
+    assert (outcome.failure, outcome.places) == ("", ["vendor"])
+
+
+@pytest.mark.parametrize(
+    ("own", "installed", "added"),
+    [("src/shop.py", "shop.py", "src/rates.py"), ("src/__init__.py", "shop/__init__.py", "rates.py")],
+    ids=["a lone module", "under another name"],
+)
+async def test_the_commits_own_code_runs_however_it_was_installed(project, own, installed, added):
+    base = project.commit({own: "gross = 120\n"})
+    head = project.commit({own: "from rates import gross\n", added: "gross = 80\n"}, base)
+    setup = f"install -D {own} $(python3 -m site --user-site)/{installed}"
+    run = await project.run("python3 -c 'import shop; print(shop.gross)'", head, await project.set_up(base, setup))
+    assert run.ending == "80"
+
+
+async def test_a_virtual_environment_that_set_up_makes_is_not_hidden_by_an_empty_one(project):
+    base = project.commit({"a": ""})
+    setup = "mkdir -p .venv venv; for name in .venv venv; do python3 -m venv --without-pip $name; done"
+    assert (await project.run("which python", base, await project.set_up(base, setup))).ending == "/src/venv/bin/python"
+
+
+async def test_files_whose_names_are_not_utf_8_are_kept_and_run(project):
+    base = project.commit({"caf\udce9/a.txt": "a"})
+    environment = await project.set_up(base, "touch $'x\\xe9'; cd caf*; mkdir vendor; echo kept >vendor/b")
+    assert (await project.run("cat caf*/vendor/b", base, environment)).ending == "kept"

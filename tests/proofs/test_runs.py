@@ -128,3 +128,32 @@ async def test_a_commit_that_cannot_be_laid_out_has_not_failed(project):
     assert (await project.run("true", head, environment)).result == "stopped"
     head = project.commit({"app/vendor/a": ""}, base)
     assert (await project.run("false", head, environment)).result == "stopped"
+
+
+@pytest.mark.parametrize("build", ["[ -f built ] || cp status built", "mkdir out\ncp status built"])
+async def test_a_suggestion_that_a_second_build_would_miss_is_built_afresh(project, build):
+    base = project.commit({"status": "0"})
+    head, environment = project.commit({"status": "1"}, base), await project.set_up(base, None, build=build)
+    assert (await project.trial("exit $(cat built)", base, head, environment, FixedFile("status", b"0"))).fix_tested
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        "python3 -c \"import subprocess; subprocess.run(['no-such-program'])\"",
+        "node -e \"require('child_process').execFileSync('no-such-program')\"",
+        "echo 'all: ; no-such-program' | make -f -",
+        '[ "$(no-such-program)" != 80 ]',
+        "! ./new.sh | grep 80",
+    ],
+)
+async def test_a_program_that_is_missing_is_no_verdict_whoever_starts_it(project, script):
+    assert (await project.run(script, project.commit({"a": ""}))).result == "stopped"
+
+
+@pytest.mark.parametrize(("manifest", "is_reproduced"), [("web/", True), ("ios/app/", False), ("", False)])
+async def test_a_part_that_cannot_be_set_up_takes_no_proof_from_another(project, manifest, is_reproduced):
+    base = project.commit({"status": "0", "ios/Podfile": ""})
+    head = project.commit({"status": "1", f"{manifest}package.json": "{}"}, base)
+    environment = await project.set_up(base, "mkdir vendor\n(cd ios && pod install)")
+    assert (await project.trial("exit $(cat status)", base, head, environment)).reproduced == is_reproduced

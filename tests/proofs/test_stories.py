@@ -306,3 +306,46 @@ async def test_set_up_turns_proofs_on_only_if_the_sandbox_works(story, person, m
     assert "no working sandbox" in refused.text and store.settings.proofs == "off"
     await operator.act("/setup", "proofs", proofs="all", proof_hosts=" HTTP://LocalHost:8080/simple, *.example.test")
     assert (store.settings.proofs, store.settings.proof_hosts) == ("all", ["localhost:8080", "*.example.test"])
+
+
+def given(**environment):
+    return {".github/quorum.yml": json.dumps({"environment": environment})}
+
+
+async def test_a_pull_request_that_is_behind_its_base_runs_with_its_own_dependencies(story):
+    setup = "mkdir vendor; for name in $(cat needs.lock); do echo 20 > vendor/$name; done"
+    reads = "rate=$(cat vendor/rate) || exit 1\n"
+    story.repo.advance({"needs.lock": "rate", "tax.sh": f"{reads}{RIGHT}\n"} | given(setup=setup))
+    pull = await story.repo.open({"tax.sh": f"{reads}{WRONG}\n"}, draft=True)
+    story.repo.advance({"needs.lock": "percent"})
+    story.model.answer = reporting()
+    await story.after(pull.comment("maintainer", "/quorum review"))
+    assert "**Reproduced.**" in pull.inline[0]["body"]
+
+
+async def test_a_right_suggestion_outlasts_a_duplicate_that_has_a_proof(story):
+    found = [
+        report("tax.sh", WRONG, "Add the tax", suggestion=RIGHT),
+        report("tax.sh", "# gross", "Gross is too low", proof=PROOF),
+    ]
+    lead = [[rule("F1"), rule("F2", "duplicate", of="F1"), submit()]]
+    story.model.answer = scripted(engineer=[[*found, submit()]], lead=lead)
+    [comment] = (await story.reviewed({"tax.sh": f"# gross\n\n{WRONG}\n"})).inline
+    assert "**Reproduced.**" in comment["body"] and "```suggestion" in comment["body"]
+
+
+async def test_commands_run_as_typed_and_are_shown_masked(story):
+    story.repo.advance(given(setup="export DATABASE_URL=postgresql://shop:s3cr3tPassw0rd@localhost/shop"))
+    story.model.answer = reporting(f'echo "$DATABASE_URL" | tee /dev/stderr | grep -q :s3cr3t || exit 0; {PROOF}')
+    pull = await wrong_tax(story)
+    assert "**Reproduced.**" in pull.inline[0]["body"] and "Passw0rd" not in pull.page + heard(story, "lead").text
+
+
+async def test_a_suggestion_that_is_not_built_in_time_does_not_take_the_label(story, monkeypatch):
+    async def too_slow(*_):
+        raise TimeoutError
+
+    monkeypatch.setattr("app.source.sandbox.proving.trials.run_fixed", too_slow)
+    story.model.answer = reporting(suggestion=RIGHT)
+    body = (await wrong_tax(story)).inline[0]["body"]
+    assert "**Reproduced.**" in body and "```suggestion" in body and "was tested" not in body

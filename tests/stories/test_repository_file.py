@@ -1,5 +1,6 @@
 """`.github/quorum.yml` at work."""
 
+from app.review.workspace import repository_file
 from tests.fakes.panel import bug, diff_of
 
 FILE = ".github/quorum.yml"
@@ -74,3 +75,8 @@ async def test_a_new_label_starts_the_review_even_if_a_command_saw_it_first(stor
     for delivery in reversed(story.github.deliveries[-2:]):
         await story.after(story.github.redeliver(delivery))
     assert pull.conclusion == "failure"
+
+
+def test_a_misspelt_key_of_the_environment_is_told_the_right_one():
+    [fault] = repository_file.parse("environment:\n  set_up: npm ci\n").faults
+    assert "'setup'" in fault.cause

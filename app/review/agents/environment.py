@@ -23,7 +23,7 @@ from app.review.workspace import settings
 from app.source.diff.change import Change
 from app.source.formats.exempt import is_data
 from app.source.git.programs import SourceError
-from app.source.sandbox.proving.set_up import is_dependency_file
+from app.source.sandbox.proving.dependency_files import is_manifest
 from app.source.secrets.masking import mask
 from app.source.snapshot import Snapshot
 from app.source.symbols.outline import clipped, is_surely_test, is_test, language_of
@@ -170,7 +170,7 @@ async def _project(base: Snapshot) -> dict[str, object]:
     code = [path for path in paths if language_of(path) and not is_data(path)]
     tests = list(filter(is_surely_test, code)) or list(filter(is_test, code))
     kinds = CI_FILES, BUILD_FILES, GUIDES
-    files = [path for path in paths if is_dependency_file(path, "") or any(kind.search(path) for kind in kinds)]
+    files = [path for path in paths if is_manifest(path) or any(kind.search(path) for kind in kinds)]
     files = sorted(files, key=_rank)[:MOST_FILES]
     texts, left = {}, ALL_CHARACTERS
     for path, text in (await base.read_many(filterfalse(NOT_QUOTED.search, files[:MOST_QUOTED]))).items():

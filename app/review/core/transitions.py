@@ -112,7 +112,7 @@ def agree(finding: Finding, other: Finding) -> Finding:
             changes["suggestion"] = finding.suggestion
         elif other.proof and other.proof.label:
             changes["proof"] = other.proof
-            changes["suggestion"] = other.suggestion if finding.place == other.place else None
+            changes["suggestion"] = (finding.place == other.place and other.suggestion) or finding.suggestion
         else:
             changes["proof"] = finding.proof or other.proof
     return finding.model_copy(update=changes)

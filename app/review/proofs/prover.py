@@ -20,14 +20,16 @@ from app.review.storage.rounds import Round
 from app.review.storage.rules import Rules
 from app.review.storage.spaces import Space
 from app.review.text.wording import to_environment, to_proofs
+from app.review.workspace import repository_file
 from app.review.workspace.settings import EnvironmentSettings
 from app.review.workspace.workspaces import LOCAL
 from app.source.git.objects import read_files
 from app.source.git.programs import SourceError
-from app.source.sandbox.proving import trials
+from app.source.sandbox.proving import dependency_files, trials
 from app.source.sandbox.proving.environments import Built, Environment
 from app.source.sandbox.proving.results import Execution
-from app.source.sandbox.proving.set_up import FixedFile, Outcome, dependencies_differ, dependency_state
+from app.source.sandbox.proving.set_up import FixedFile, Outcome
+from app.source.secrets.masking import MASK
 from app.source.snapshot import Snapshot
 from app.store.database import Tx
 from app.store.queue.jobs import Job, enqueue_alone
@@ -95,6 +97,7 @@ class Prover:
 
     async def tried(self, finding: Finding, proof: Proof, seconds: float) -> Proof:
         fix = await _fixed_file(self._commit(self.rules.head), finding)
+        trial = None
         try:
             async with (
                 asyncio.timeout(seconds),
@@ -102,11 +105,12 @@ class Prover:
                 self.built("base") as base,
                 self.reviews.proof_turn(),
             ):
-                trial = await trials.trial(proof.script, base, head, fix)
-        except TimeoutError:
-            return proof.model_copy(update={"not_run": to_proofs("out_of_time")})
-        except SourceError as error:
-            return proof.model_copy(update={"not_run": str(error)})
+                trial = await trials.trial(proof.script, base, head)
+                if fix and trial.fails_on_head:
+                    trial.fixed = await trials.run_fixed(proof.script, head, fix)
+        except (TimeoutError, SourceError) as error:
+            if trial is None:  # otherwise only the suggestion is left untested
+                return proof.model_copy(update={"not_run": str(error) or to_proofs("out_of_time")})
         return Proof(
             script=proof.script,
             trial=trial,
@@ -149,11 +153,10 @@ class Prover:
         await folders.check(settings)
         wanted, cause = await self._wanted()
         setup, build = wanted.setup or "", wanted.build or ""
-        owner, commit = self.space.base_ref, self._commit(self.rules.tip)
         base, head = self._commit(self.rules.merge_base), self._commit(self.rules.head)
-        if setup and await dependencies_differ(base, head, setup):
-            owner = f"space {self.space.id} {await dependency_state(head, setup)}"  # no branch can be called so
-            commit = head if side == "head" else base
+        owner, commit = self.space.base_ref, base  # not the tip, which may have dropped what this code needs
+        if setup and (state := await dependency_files.state(head, setup)) != await dependency_files.state(base, setup):
+            owner, commit = f"space {self.space.id} {state}", head if side == "head" else base  # no branch is called so
         async with folders.using(self.space.cache_key, owner, commit, setup, build, settings) as environment:
             yield replace(environment, outcome=Outcome(failure=cause)) if cause else environment
 
@@ -161,7 +164,7 @@ class Prover:
         """The base branch's commands, or else none and the cause. A job writes them, and outlasts a caller's time."""
         row, space = await self._written(), self.space
         if not row:
-            return self.rules.settings.environment, ""
+            return await self._given(), ""
         job = WriteEnvironment(workspace_id=space.workspace_id, environment_id=row.id, space_id=space.id)
         with self.reviews.db.watch(environments.topic(row.id)) as ended:
             ended.patience = 1  # a repository has one job at a time, so that the next can reuse its answer
@@ -173,6 +176,14 @@ class Prover:
         if row.answer:
             return row.answer.settings, ""
         return EnvironmentSettings(), to_environment("none_written", written=row, local=space.workspace_id == LOCAL)
+
+    async def _given(self) -> EnvironmentSettings:
+        """The repository file's. The rules hold it masked, which would garble a test database's address."""
+        given = self.rules.settings.environment
+        if MASK not in f"{given.setup} {given.build}":
+            return given
+        file = await repository_file.read(self._commit(self.rules.tip), self.space.name, masked=False)
+        return EnvironmentSettings(**file.values.get("environment", dict(given)))
 
     async def _written(self) -> Written | None:
         """None if the repository file gives the environment."""
@@ -198,7 +209,7 @@ async def find_written(reviews: ReviewServices, space: Space, tip: str) -> Writt
     settings = reviews.store.settings
     async with reviews.db.workspace(space.workspace_id) as tx:
         earlier = await environments.earlier_answer(tx, space)
-    files = await dependency_state(reviews.snapshot(space, tip), earlier.setup if earlier else "")
+    files = await dependency_files.state(reviews.snapshot(space, tip), earlier.setup if earlier else "")
     state = digest([files, *settings.proof_hosts, *settings.proof_folders])
     async with reviews.db.workspace(space.workspace_id) as tx:
         return await environments.wanted(tx, space, state, tip)

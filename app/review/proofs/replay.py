@@ -10,9 +10,10 @@ from app.review.storage.spaces import Space
 from app.review.text.wording import to_environment
 from app.source.git.objects import read_files
 from app.source.sandbox.proving import trials
+from app.source.sandbox.proving.dependency_files import is_manifest
 from app.source.sandbox.proving.environments import Environment
 from app.source.sandbox.proving.results import Execution, Result
-from app.source.sandbox.proving.set_up import FixedFile, is_dependency_file
+from app.source.sandbox.proving.set_up import FixedFile
 from app.source.snapshot import Snapshot
 from app.source.symbols.outline import is_surely_test
 from app.store.database import Tx
@@ -97,6 +98,6 @@ class Replay:
         path = test.source.removeprefix("/src/").removeprefix("./")
         content = (await read_files(self.commit.git_dir, self.sha, [path])).get(path)
         old, new = test.old.encode(), test.new.encode()
-        if content is None or is_surely_test(path) or is_dependency_file(path, "") or old not in content:
+        if content is None or is_surely_test(path) or is_manifest(path) or old not in content:
             raise NotWorking(to_environment("not_source", test=test))
         return FixedFile(path, content.replace(old, new, 1) if old else b"%s\n%s\n" % (content, new))

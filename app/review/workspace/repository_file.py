@@ -9,7 +9,14 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from app.review.workspace.settings import AccountSettings, ByPath, FileSettings, ReviewerRequest, WorkspaceSettings
+from app.review.workspace.settings import (
+    AccountSettings,
+    ByPath,
+    EnvironmentSettings,
+    FileSettings,
+    ReviewerRequest,
+    WorkspaceSettings,
+)
 from app.source.diff.change import Change
 from app.source.formats.text import decoded
 from app.source.git.objects import SUBMODULE, SYMLINK, entries, read_files
@@ -31,7 +38,7 @@ _EXPECTED = {
     "string_type": "expected text; put it in quotes if it is meant as text",
     "list_type": "expected a list, with `- ` before each entry",
     "dict_type": "expected `glob: value` lines",
-    "model_type": "expected keys, as in `- role: security`",
+    "model_type": "expected keys, as in `- role: security` or `setup: npm ci`",
     "missing": "this key is required",
 }
 
@@ -64,7 +71,7 @@ def is_usable(path: str) -> bool:
     return _USABLE.fullmatch(path) is not None
 
 
-async def read(snapshot: Snapshot, repository: str = "") -> RepositoryFile:
+async def read(snapshot: Snapshot, repository: str = "", *, masked: bool = True) -> RepositoryFile:
     """A file with nearly the right name is used. One that cannot be used is a fault, so that none is passed over."""
     tree = await entries(snapshot.git_dir, snapshot.sha)
     files = {path: entry for path, entry in tree.items() if is_meant(path, repository)}
@@ -81,13 +88,13 @@ async def read(snapshot: Snapshot, repository: str = "") -> RepositoryFile:
     contents = await read_files(snapshot.git_dir, snapshot.sha, [path])
     if path not in contents:
         return refused(f"{path} is too large")
-    return await load(path, contents[path])
+    return await load(path, contents[path], masked=masked)
 
 
-async def load(path: str, content: bytes) -> RepositoryFile:
+async def load(path: str, content: bytes, *, masked: bool = True) -> RepositoryFile:
     file = await asyncio.to_thread(parse, decoded(content), AccountSettings if path == ACCOUNT_PATH else FileSettings)
     # Masked only now, since a mark in place of a credential can break the YAML.
-    return RepositoryFile.model_validate(map_strings(mask, file.model_dump()))
+    return RepositoryFile.model_validate(map_strings(mask, file.model_dump())) if masked else file
 
 
 def refused(cause: str, line: int = 1) -> RepositoryFile:
@@ -130,7 +137,8 @@ def _faults(errors: list[ErrorDetails], lines: dict[Place, int]) -> Iterator[Fau
         place = tuple(part for part in error["loc"] if part != "[key]")
         line = next(lines[place[:depth]] for depth in range(len(place), -1, -1) if place[:depth] in lines)
         if error["type"] == "extra_forbidden":
-            cause = _unknown(str(place[-1]), ReviewerRequest.model_fields)
+            holder = EnvironmentSettings if place[0] == "environment" else ReviewerRequest
+            cause = _unknown(str(place[-1]), holder.model_fields)
         else:
             message = error["msg"].removeprefix("Value error, ").replace("Input should be", "expected")
             name = ".".join(clipped(part, 60) for part in place if isinstance(part, str))

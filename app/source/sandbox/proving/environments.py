@@ -14,8 +14,8 @@ from pathlib import Path
 from typing import IO
 
 from app.source.sandbox.bubblewrap import Sandbox
-from app.source.sandbox.proving import layout, proxy
-from app.source.sandbox.proving.set_up import FixedFile, Outcome, Preparation, dependency_state, remove
+from app.source.sandbox.proving import dependency_files, layout, proxy
+from app.source.sandbox.proving.set_up import FixedFile, Outcome, Preparation, remove
 from app.source.snapshot import Snapshot
 from app.store.files import try_lock, whole
 from app.store.settings import Instance
@@ -41,12 +41,15 @@ class Environment:
     outcome: Outcome
 
     @contextlib.asynccontextmanager
-    async def built(self, commit: Snapshot, fix: FixedFile | None = None) -> AsyncIterator["Built"]:
-        """Builds the commit if that has not been done. A fix is applied to a copy of that, which is built again."""
-        command = self.build
-        folder = self.folder.with_name(f"build-{_digest([self.folder.name, self.outcome, command, commit.sha, fix])}")
-        async with self.built(commit) if fix else contextlib.nullcontext(self) as start:
-            before = start.folder if fix or self.outcome.size else None
+    async def built(
+        self, commit: Snapshot, fix: FixedFile | None = None, *, afresh: bool = False
+    ) -> AsyncIterator["Built"]:
+        """Builds the commit if that has not been done. Unless `afresh`, a fix is built on top of a copy of that."""
+        command, on_top = self.build, fix and not afresh
+        name = _digest([self.folder.name, self.outcome, command, commit.sha, fix, afresh])
+        folder = self.folder.with_name(f"build-{name}")
+        async with self.built(commit) if on_top else contextlib.nullcontext(self) as start:
+            before = start.folder if on_top or self.outcome.size else None
             kept = self.environments.kept(folder, self.settings, lambda work: work.build(commit, command, before, fix))
             async with kept as outcome:
                 yield Built(self, commit, folder, outcome)
@@ -89,7 +92,7 @@ class Environments:
         `owner` is a branch or a pull request. Owners share nothing, since a pull request's own branch can be the base
         of another.
         """
-        state = setup and await dependency_state(commit, setup)
+        state = setup and await dependency_files.state(commit, setup)
         folder = self.root / repository / _digest([owner, setup, state, settings.proof_folders])
         kept = self.kept(folder, settings, lambda work: work.set_up(commit, setup))
         async with kept if setup else contextlib.nullcontext(Outcome()) as outcome:

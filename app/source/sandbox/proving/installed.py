@@ -12,12 +12,22 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path, PurePosixPath
 
 from app.source.git.objects import MAX_FILE_BYTES, SUBMODULE, Entry, folders_above
+from app.source.git.programs import decode_path, encode_path
 
 PACKAGE_FOLDERS = ("node_modules", "vendor", "site-packages")
 # Nothing that is built, such as dist. Built folders can have these names in them, so they count only in tracked ones.
 KEPT = (*PACKAGE_FOLDERS, "*.egg-info", "_version.py", "version.py", "__version__.py")
 SIGNS = ("pyvenv.cfg", "conda-meta", "*.dist-info", ".git")  # in a folder of dependencies, whatever it is called
 NODE_CACHES = (".cache", ".vite", ".vite-temp")  # test runners insist on writing these
+
+
+def as_text(path: str | Path) -> str:
+    """As a commit's paths are written, which can be stored even if they are not UTF-8."""
+    return decode_path(os.fsencode(path))
+
+
+def on_disk(path: str) -> str:
+    return os.fsdecode(encode_path(path))
 
 
 def keep(source: Path, kept: Path, files: Mapping[str, Entry]) -> tuple[list[str], list[str]]:
@@ -28,17 +38,17 @@ def keep(source: Path, kept: Path, files: Mapping[str, Entry]) -> tuple[list[str
         if Path(folder) == source and ".git" in folders:
             folders.remove(".git")
         for path in (Path(folder, name) for name in folders + names):
-            if (place := path.relative_to(source).as_posix()) in tracked or path.is_symlink():
+            if (place := as_text(relative := path.relative_to(source))) in tracked or path.is_symlink():
                 continue
             outermost = path.parent == source or place.rpartition("/")[0] in tracked
             named = any(map(path.match, KEPT)) or path.parent.name in PACKAGE_FOLDERS
             if (outermost and named) or path.name == "node_modules" or _has_any(path, SIGNS):
-                (kept / place).parent.mkdir(parents=True, exist_ok=True)
-                path.rename(kept / place)  # the walk passes over a folder that is gone
+                (kept / relative).parent.mkdir(parents=True, exist_ok=True)
+                path.rename(kept / relative)  # the walk passes over a folder that is gone
                 places.append(place)
             elif outermost:
                 others.append(place)
-    for modules in (kept / place for place in places if Path(place).name == "node_modules"):
+    for modules in (kept / on_disk(place) for place in places if Path(place).name == "node_modules"):
         for name in NODE_CACHES if modules.is_dir() else ():
             _replace_with_link(modules / name, "/tmp")
     return places, others
@@ -48,20 +58,30 @@ def link_copies(top: Path, files: Mapping[str, Entry]) -> None:
     """A package that was copied from the repository, as by `pip install .`, becomes a link to its place in /src."""
     by_content: dict[str, list[PurePosixPath]] = defaultdict(list)
     for name, entry in files.items():
-        by_content[entry.oid].append(PurePosixPath(name))
-    for package, sample in list(_packages(top)):
-        data = sample.read_bytes()
-        oid = hashlib.sha1(b"blob %d\0" % len(data) + data).hexdigest()
-        within = sample.relative_to(package)
-        for path in by_content.get(oid, []):
-            origin = PurePosixPath("/src", *path.parts[: len(path.parts) - len(within.parts)])
-            if origin / within == "/src" / path and (sample.name == "package.json" or origin.name == package.name):
-                _replace_with_link(package, str(origin))
-                # Python would take a lone module's bytecode for that of a source of the same size and second.
-                if not (cache := package.with_name("__pycache__")).is_symlink():
-                    for compiled in cache.glob(f"{glob.escape(package.stem)}.*.pyc"):
-                        _replace_with_link(compiled, os.devnull)
-                break
+        by_content[entry.oid].append(PurePosixPath("/src", on_disk(name)))
+    for holder, package, sample in list(_packages(top)):
+        data, within = sample.read_bytes(), sample.relative_to(package).parts
+        copied = by_content.get(hashlib.sha1(b"blob %d\0" % len(data) + data).hexdigest(), [])
+        origins = [[path, *path.parents][len(within)] for path in copied if path.parts[2:][-len(within) :] == within]
+        # A package can be installed under another name than its folder's, but then its code must show that it is ours.
+        if not within or not data.strip():
+            origins = [origin for origin in (origins if within else copied) if origin.name == package.name]
+        if not (origin := max(origins, key=lambda each: each.name == package.name, default=None)):
+            continue
+        _replace_with_link(package, str(origin))
+        # Python would take a lone module's bytecode for that of a source of the same size and second.
+        if not (cache := package.with_name("__pycache__")).is_symlink():
+            for compiled in cache.glob(f"{glob.escape(package.stem)}.*.pyc"):
+                _replace_with_link(compiled, os.devnull)
+        if holder and origin.match(glob.escape(str(imported := package.relative_to(holder)))):
+            _add_to_path(holder, origin.parents[len(imported.parts) - 1])
+
+
+def _add_to_path(site_packages: Path, folder: PurePosixPath) -> None:
+    """So that a module which a commit adds beside the installed ones is found too."""
+    file = site_packages / f"quorum-{hashlib.sha1(os.fsencode(folder)).hexdigest()[:8]}.pth"
+    if not os.path.lexists(file):
+        file.write_bytes(os.fsencode(folder) + b"\n")
 
 
 def package_folders(top: Path) -> list[str]:
@@ -84,19 +104,27 @@ def _has_any(folder: Path, patterns: Sequence[str]) -> bool:
     return folder.is_dir() and any(each.match(pattern) for each in folder.iterdir() for pattern in patterns)
 
 
-def _packages(top: Path) -> Iterator[tuple[Path, Path]]:
-    """Each installed package, inner ones first, with a file by which to recognize it."""
+def _packages(top: Path) -> Iterator[tuple[Path | None, Path, Path]]:
+    """Each installed package, inner ones first: the folder that Python imports it from, itself, and a telling file."""
     for folder, _, _ in os.walk(top, topdown=False):
         here = Path(folder)
-        if "node_modules" in here.relative_to(top).parts[-3:-1] and _is_small_file(here / "package.json"):
-            yield here, here / "package.json"
+        if "node_modules" in here.relative_to(top).parts[-3:-1] and _is_small_file(manifest := here / "package.json"):
+            if b'"name"' in manifest.read_bytes():  # one without only says how to load a folder
+                yield None, here, manifest
         elif here.name == "site-packages" or _has_any(here, ["*.dist-info"]):
-            for package in (each for each in here.iterdir() if not each.is_symlink()):
+            for package in _python_packages(here):
                 modules = [
                     each for each in (package, *package.rglob("*")) if each.suffix == ".py" and _is_small_file(each)
                 ]
                 if written := [each for each in modules if each.name != "_version.py"]:
-                    yield package, max(written, key=lambda module: module.stat().st_size)
+                    yield here, package, max(written, key=lambda module: module.stat().st_size)
+
+
+def _python_packages(folder: Path) -> Iterator[Path]:
+    """A folder with no module of its own is a namespace, whose parts can come from different places."""
+    for each in (each for each in folder.iterdir() if not each.is_symlink()):
+        is_namespace = each.is_dir() and not _has_any(each, ["*.py"])
+        yield from _python_packages(each) if is_namespace else [each]
 
 
 def _is_small_file(path: Path) -> bool:

@@ -22,7 +22,7 @@ CHECK_OUT = "cp -r /given/git /src/.git && git reset -q --hard && git tag -am ve
 CERTIFICATES = "/etc/ssl/certs/ca-certificates.crt"
 RUNTIME_SETTINGS = ("php", "java*", "maven", "os-release", "mime.types", "protocols", "services")
 TLS_SETTINGS = ("ssl/openssl.cnf", "ssl/certs/java")
-PROGRAMS = ["/src/node_modules/.bin", "/src/.venv/bin", "/src/venv/bin", f"{HOME}/.local/bin", "/opt/uv"]
+PROGRAMS = ["/src/node_modules/.bin", "/src/venv/bin", "/src/.venv/bin", f"{HOME}/.local/bin", "/opt/uv"]
 VARIABLES = {
     "HOME": HOME,
     "CI": "true",

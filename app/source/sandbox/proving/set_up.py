@@ -2,22 +2,22 @@
 
 import asyncio
 import contextlib
-import hashlib
 import os
 import re
 import shlex
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Collection, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel
 
-from app.source.git.objects import SUBMODULE, Entry, entries
+from app.source.git.objects import Entry, entries
 from app.source.git.programs import Output, SourceError, decode, run
 from app.source.sandbox import bubblewrap
 from app.source.sandbox.bubblewrap import Disk, Options, Sandbox, Stopped
 from app.source.sandbox.proving import installed, layout, proxy
+from app.source.sandbox.proving.dependency_files import PYTHON_FILES
 from app.source.secrets.masking import mask
 from app.source.snapshot import Snapshot
 from app.store.settings import Instance
@@ -25,14 +25,6 @@ from app.store.settings import Instance
 SECONDS = 900
 LEAST_MEGABYTES = 4096  # installers need more memory than tests
 MOST_NAMED = 10
-PYTHON_FILES = re.compile(
-    r"(^|/)(pyproject\.toml|setup\.(py|cfg)|Pipfile|[^/]*(requirements|constraints)[^/]*\.txt|requirements/.*\.txt)$"
-)
-OTHER_FILES = re.compile(
-    r"(^|/)(package\.json|npm-shrinkwrap\.json|[^/]*[.-]lock(\.json|\.yaml)?|\.(npm|yarn|nvm)rc(\.yml)?|uv\.toml"
-    r"|pnpm-workspace\.yaml|go\.(mod|sum)|composer\.json|Cargo\.toml|Gemfile|pom\.xml|build\.gradle(\.kts)?"
-    r"|[^/]*\.versions\.toml|patches/[^/]*\.patch|\.(python|node)-version|(vendor|node_modules)/\.[^/]*)$"
-)
 FAILED = re.compile(rb"\0failed (\d{1,3}) ([^\n\0]*)\n")
 # Runs each complete command of /given/command in one shell, whether or not the one before it failed.
 EACH_COMMAND = rf"""
@@ -41,7 +33,10 @@ EACH_COMMAND = rf"""
     _newline=$'\n' _step=
     while IFS= read -r _line <&9; do
         _step+=$_line$_newline
-        [[ $_line == *\\ || $(bash -n <<<"$_step" 2>&1) ]] || {{ eval "$_step"; _step=; }}
+        [[ $_line == *\\ || $(bash -n <<<"$_step" 2>&1) ]] && continue
+        [[ $_step != @(\[|test\ )* ]] || _step+=:  # a condition that is false is no failure
+        eval "$_step"
+        _step=
     done 9</given/command
     eval "$_step"
 """
@@ -57,6 +52,15 @@ class Outcome(BaseModel):
     package_folders: list[str] = []  # as seen in the sandbox
     size: int = 0  # 0 if nothing is kept
     source_size: int = 0  # of the part that each run copies
+
+    def may_lack(self, paths: Collection[str]) -> bool:
+        """Whether what these dependency files ask for may be missing, since a command failed for their part."""
+        parts = [re.match(r"\(?cd \.?/?(\w[\w./-]*)", each) for each in re.findall("`(.*?)` exited", self.failure)]
+        if not (parts and all(parts)):
+            return bool(self.failure and paths)
+        folders = {f"{part[1].rstrip('/')}/" for part in parts if part}
+        holders = {path[: path.rfind("/") + 1] for path in paths}
+        return any(folder.startswith(holder) or holder.startswith(folder) for folder in folders for holder in holders)
 
     @property
     def troubles(self) -> dict[str, Any]:
@@ -96,17 +100,19 @@ class Preparation:
         return self.outcome
 
     async def build(self, commit: Snapshot, command: str, before: Path | None, fix: FixedFile | None) -> Outcome:
-        """Works on a copy of `before`: an environment, or the built commit that the fix is applied to."""
+        """Works on a copy of `before`: an environment, or an earlier build of the commit."""
         async with self._filling(commit) as files:
-            options = bubblewrap.variables(layout.OFFLINE | {"EDITED": fix.path if fix else ""})
+            options = bubblewrap.variables(layout.OFFLINE | {"EDITED": installed.on_disk(fix.path) if fix else ""})
             options += bubblewrap.read_only(before, "/before") if before else []
-            if fix:
-                (self.folder / "given/edited").write_bytes(fix.content)
+            if before and (before / "src").exists():
                 # Build tools may compare the times of files in whole seconds.
-                steps = ["cp -a /before/src/. /src", f"sleep {1 if command else 0}", 'cat /given/edited >"./$EDITED"']
+                steps = ["cp -a /before/src/. /src", f"sleep {1 if command else 0}"]
             else:
                 await layout.write_repository(commit, self.folder / "given/git")
                 steps = [layout.CHECK_OUT]
+            if fix:
+                (self.folder / "given/edited").write_bytes(fix.content)
+                steps.append('cat /given/edited >"./$EDITED"')
             if before and command:
                 steps += ["cp -a /before/home/. ~", "cp -a /before/kept/. /src", layout.RESTORE_VARIABLES]
             output = await self._execute(" && ".join([*steps, "bash -e /given/command"]), command, options)
@@ -169,26 +175,7 @@ class Preparation:
         for name, inside in ("kept", "/src"), ("home", layout.HOME):
             installed.link_copies(self.folder / name, files)
             folders = installed.package_folders(self.folder / name)
-            self.outcome.package_folders += [f"{inside}/{each}" for each in folders]
-
-
-def is_dependency_file(path: str, setup: str) -> bool:
-    """Whether it decides what set-up installs. So does a file that the command names, from any folder."""
-    is_named = path.rpartition("/")[2] in setup and any(
-        f"/{path}".endswith(f"/{word}") for word in re.findall(r"(?:/src/|[./]*/)?([\w./-]+)", setup)
-    )
-    return is_named or bool(PYTHON_FILES.search(path) or OTHER_FILES.search(path))
-
-
-async def dependency_state(commit: Snapshot, setup: str) -> str:
-    """A digest of the commit's dependency files and submodules."""
-    files = sorted((await entries(commit.git_dir, commit.sha)).items())
-    state = [(path, entry.oid) for path, entry in files if entry.mode == SUBMODULE or is_dependency_file(path, setup)]
-    return hashlib.sha256(repr(state).encode()).hexdigest()
-
-
-async def dependencies_differ(base: Snapshot, head: Snapshot, setup: str) -> bool:
-    return await dependency_state(base, setup) != await dependency_state(head, setup)
+            self.outcome.package_folders += [f"{inside}/{installed.as_text(each)}" for each in folders]
 
 
 def _failure(output: Output) -> str:
