@@ -60,21 +60,32 @@ def link_copies(top: Path, files: Mapping[str, Entry]) -> None:
     for name, entry in files.items():
         by_content[entry.oid].append(PurePosixPath("/src", on_disk(name)))
     for holder, package, sample in list(_packages(top)):
-        data, within = sample.read_bytes(), sample.relative_to(package).parts
-        copied = by_content.get(hashlib.sha1(b"blob %d\0" % len(data) + data).hexdigest(), [])
-        origins = [[path, *path.parents][len(within)] for path in copied if path.parts[2:][-len(within) :] == within]
-        # A package can be installed under another name than its folder's, but then its code must show that it is ours.
-        if not within or not data.strip():
-            origins = [origin for origin in (origins if within else copied) if origin.name == package.name]
-        if not (origin := max(origins, key=lambda each: each.name == package.name, default=None)):
+        imported = package.relative_to(holder or package.parent).parts
+        if not (origin := _origin(package, imported, sample, by_content)):
             continue
         _replace_with_link(package, str(origin))
         # Python would take a lone module's bytecode for that of a source of the same size and second.
         if not (cache := package.with_name("__pycache__")).is_symlink():
             for compiled in cache.glob(f"{glob.escape(package.stem)}.*.pyc"):
                 _replace_with_link(compiled, os.devnull)
-        if holder and origin.match(glob.escape(str(imported := package.relative_to(holder)))):
-            _add_to_path(holder, origin.parents[len(imported.parts) - 1])
+        if holder and _ends_with(origin, imported):
+            _add_to_path(holder, origin.parents[len(imported) - 1])
+
+
+def _origin(
+    package: Path, imported: tuple[str, ...], sample: Path, by_content: Mapping[str, list[PurePosixPath]]
+) -> PurePosixPath | None:
+    """The place in the commit that has the package's sample, and of several, the one that is named alike."""
+    data, within = sample.read_bytes(), sample.relative_to(package).parts
+    copies = by_content.get(hashlib.sha1(b"blob %d\0" % len(data) + data).hexdigest(), [])
+    origins = [[path, *path.parents][len(within)] for path in copies if not within or _ends_with(path, within)]
+    # A folder can be installed under another name, but an empty file does not show that it was.
+    others = origins if within and data.strip() else []
+    return next(iter([*(origin for origin in origins if _ends_with(origin, imported)), *others]), None)
+
+
+def _ends_with(path: PurePosixPath, names: tuple[str, ...]) -> bool:
+    return path.parts[2:][-len(names) :] == names
 
 
 def _add_to_path(site_packages: Path, folder: PurePosixPath) -> None:
