@@ -11,6 +11,7 @@ from app.store.errors import Refused
 
 HOOK = "hooks/pre-push"
 CODE = ("refs/heads/", "refs/tags/")  # other refs hold such things as notes
+SHORT_NAMES = "--format=%(refname:lstrip=2)"
 MARK = "# Written by `quorum hook install`. `git push --no-verify` skips it."
 # With -P, a folder named `app` in the repository cannot stand in for Quorum's own.
 SCRIPT = f"""#!/bin/sh
@@ -81,23 +82,36 @@ async def pushed(base: str | None, remote: str | None) -> list[Target]:
 
 async def _new_commits(clone: Clone, head: str, remote: str | None, their_ref: str, their_sha: str) -> Target | None:
     """Returns the part of the head that the remote does not have, if there is any."""
-    theirs = f"--remotes={remote or '*'}"
-    # A fork may be behind the base, so that counts on any remote.
-    possible = [*filter(None, [await clone.upstream(head)]), *await clone.default_branches()]
-    bases = [base for base in possible if (await clone.full_name(base)).startswith("refs/remotes/")]
-    rules_from = next(iter(possible), None)
-    published = filter(None, [theirs, *bases, await clone.find(their_sha)])
-    if not (commits := (await clone.git("rev-list", "--boundary", head, "--not", *published, "--")).split()):
+    copy = f"{remote}/{their_ref.removeprefix('refs/heads/')}"
+    listing = await clone.git("for-each-ref", "--sort=committerdate", SHORT_NAMES, f"refs/remotes/{remote or ''}")
+    theirs = sorted((name for name in listing.split() if not name.endswith("/HEAD")), key=lambda name: name != copy)
+    upstream, defaults = await clone.upstream(head), await clone.default_branches()
+    # A fork may be behind the project, so its branches count too. Another person's fork does not.
+    project = (f"{remote}/", "upstream/") if remote == "upstream" else (f"{remote}/", "upstream/", "origin/")
+    bases = [name for name in defaults if name.startswith(project)]
+    if upstream and copy not in defaults and (await clone.full_name(upstream)).startswith("refs/remotes/"):
+        bases.insert(0, upstream)
+    since = await _start(clone, head, [*bases, *theirs, *filter(None, [await clone.find(their_sha)])])
+    if since and not await clone.git("rev-list", "-1", f"{since}..{head}"):
         return None
-    if not (parents := [sha[1:] for sha in commits if sha.startswith("-")]):
-        return Target(rules_from or head, head, whole=True)
-    latest = (await clone.git("merge-base", "--independent", *parents)).split()  # several, after a merge
-    listing = "--sort=committerdate", "--format=%(refname:lstrip=2)", f"refs/remotes/{remote or ''}"
-    holders = (await clone.git("for-each-ref", "--contains", latest[0], *listing)).split()
-    for since in *bases, f"{remote}/{their_ref.removeprefix('refs/heads/')}", *holders:
-        if await clone.git("merge-base", since, head, optional=True) in latest:
-            return Target(rules_from or since, head, since=since)
-    return Target(rules_from or latest[0], head, since=latest[0])
+    # A branch that was begun here must not set its own rules with an earlier push. One that was fetched is a base.
+    origin = await clone.created_from(head)
+    others = [name for name in theirs if name != copy or not origin or origin.endswith(copy)]
+    own_base = [copy] if copy in others else []
+    rules_from = upstream or await _start(clone, head, [*own_base, *bases, *others]) or next(iter(defaults), head)
+    return Target(rules_from, head, since=since, whole=not since)
+
+
+async def _start(clone: Clone, head: str, published: list[str]) -> str | None:
+    """The first of these branches or commits that shares the most history with the head, if any shares some."""
+    excluded = "".join(f"^{name}\n" for name in published)
+    commits = (await clone.git("rev-list", "--boundary", head, "--stdin", "--", stdin=excluded)).split()
+    if not (shared := [sha[1:] for sha in commits if sha.startswith("-")] if commits else [head]):
+        return None
+    latest = (await clone.git("merge-base", "--independent", *shared)).split()  # several, after a merge
+    holding = [f"--contains={sha}" for sha in latest]
+    holders = set((await clone.git("for-each-ref", SHORT_NAMES, *holding, "refs/remotes")).split())
+    return next((name for name in published if name in holders), latest[0])
 
 
 async def _own_hook(clone: Clone) -> Path:

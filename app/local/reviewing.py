@@ -61,7 +61,7 @@ async def _capture(boot: Boot, targets: Sequence[Target]) -> list[LocalChange]:
     clone = await Clone.at(Path.cwd())
     reads_untracked = not all(target.head or target.staged for target in targets)
     is_inside = reads_untracked and boot.data_dir.is_relative_to(clone.root)
-    if is_inside and not await clone.git("check-ignore", str(boot.data_dir / "master.key"), optional=True):
+    if is_inside and not await clone.git("check-ignore", str(boot.data_dir / "any-file"), optional=True):
         raise Refused(f"Quorum keeps its keys in {boot.data_dir}. Have git ignore that, or change QUORUM_DATA_DIR.")
     loading = asyncio.create_task(asyncio.to_thread(mask, ""))  # loads the secret patterns while git works
     changes = [await capture(git_cache(boot), clone, target) for target in targets]

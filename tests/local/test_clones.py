@@ -129,3 +129,62 @@ async def test_the_hook_reads_the_repository_that_is_pushed_and_no_other(unstart
     assert status == 2 and "lacks what is being pushed" in error
     status, out, _ = await quorum(other, "review", "--pushed", typed=line, **named, GIT_WORK_TREE=str(work.path))
     assert status == 1 and "Guard the division" in out
+
+
+async def test_a_contributors_fork_is_read_when_pushed_to_origin(unstarted, work, origin, tmp_path):
+    work.git("remote", "add", "bob", str(Repo(tmp_path / "bob").path))
+    work.git("push", "bob", f"{work.commit(work.git('rev-parse', 'main'), {'ratio.py': bug()})}:refs/heads/main")
+    work.git("remote", "set-head", "bob", "main")
+    work.git("switch", "main")
+    work.git("merge", "bob/main")
+    assert (await before_push(work, "main"))[0] == 1
+
+
+@pytest.mark.parametrize("branch", ["develop", "feature"])
+async def test_a_push_keeps_to_what_develop_ignores(unstarted, work, origin, branch):
+    advance(work, "develop", IGNORING)
+    work.git("switch", "--create", branch, "--track" if branch == "develop" else "--no-track", "origin/develop")
+    commit(work, CUSTOMERS | {"a.py": "a = 1\n"})
+    result = await before_push(work, branch)
+    assert "a = 1" in sent(unstarted) and "Ada Private" not in sent(unstarted), result
+
+
+async def test_a_branch_that_was_merged_once_keeps_its_base(unstarted, work, origin):
+    advance(work, "develop", {"theirs.py": bug()})
+    work.git("switch", "--create", "feature", "origin/develop")
+    commit(work, {"one.py": "a = 1\n"})
+    work.git("switch", "--detach", "origin/develop")
+    work.git("merge", "--no-ff", "-m", "Merge", "feature")
+    work.git("push", "origin", "HEAD:develop")
+    work.git("switch", "feature")
+    work.git("merge", "origin/develop")
+    commit(work, {"two.py": "a = 2\n"})
+    status, out, _ = await quorum(work, "review")
+    assert (status, await Clone(work.path).default_base("HEAD")) == (0, "origin/develop"), out
+
+
+async def test_ignoring_only_keys_does_not_send_the_data_folder(unstarted, work):
+    (inside := work.path / ".quorum").mkdir()
+    (work.path / ".gitignore").write_text("*.key\n")
+    (work.path / "a.py").write_text("a = 1\n")
+    await quorum(work, "review", QUORUM_DATA_DIR=str(inside))
+    result = await quorum(work, "review", QUORUM_DATA_DIR=str(inside))
+    assert "## .quorum/" not in sent(unstarted), result
+
+
+async def test_the_hook_without_origin_head_is_under_the_bases_rules(unstarted, work, origin):
+    work.git("remote", "set-head", "origin", "--delete")
+    commit(work, {".github/quorum.yml": "ignore: [ratio.py]\n"})
+    work.git("push", "-u", "origin", "mine")
+    commit(work, {"ratio.py": bug()})
+    result = await before_push(work, "mine")
+    assert result[0] == 1, result
+
+
+async def test_a_second_push_of_a_branch_keeps_to_what_its_base_ignores(unstarted, work, origin):
+    advance(work, "develop", IGNORING)
+    work.git("switch", "--create", "feature", "--no-track", "origin/develop")
+    commit(work, {".github/quorum.yml": "ignore: [ratio.py]\n"})
+    work.git("push", "-u", "origin", "feature")
+    commit(work, CUSTOMERS | {"ratio.py": bug()})
+    assert (await before_push(work, "feature"))[0] == 1 and "Ada Private" not in sent(unstarted)

@@ -106,8 +106,8 @@ async def test_a_push_is_compared_with_what_the_remote_has(work, monkeypatch):
         ("refs/heads/pages", orphan, "0" * 40, [None]),
     ]:
         monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(f"{ref} {sha} {ref} {theirs}\n".encode())))
-        found = [(target.base, target.since, target.whole) for target in await hook.pushed(None, str(work.path))]
-        assert found == [("origin/main", since, since is None) for since in starts], ref
+        found = [(target.since, target.whole) for target in await hook.pushed(None, str(work.path))]
+        assert found == [(since, since is None) for since in starts], ref
 
 
 async def test_a_detached_head_keeps_its_findings_through_a_commit_and_another_base(unstarted, boot, work, capsys):

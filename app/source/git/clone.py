@@ -123,7 +123,18 @@ class Clone:
         reflog = await self.git("log", "-g", "--format=%H %gs", branch, "--", optional=True)
         made = {entry.split()[0] for entry in reflog.split("\n") if entry and not _ONLY_MOVED.match(entry)}
         not_there = await self.git("rev-list", "--stdin", stdin="\n".join([f"^{upstream}", *made]))
-        return upstream if made.issubset(not_there.split()) else None
+        if made.issubset(not_there.split()):
+            return upstream
+        # So does the base that it was begun on, once that has merged it, but not among its first parents.
+        line = await self.git("rev-list", "--first-parent", "--max-count=10000", upstream, "--")
+        return (
+            upstream if (await self.created_from(head)).endswith(upstream) and made.isdisjoint(line.split()) else None
+        )
+
+    async def created_from(self, head: str) -> str:
+        """What the branch was created from, by the name that was given. Empty once the reflog has forgotten it."""
+        reflog = await self.git("log", "-g", "--format=%gs", await self.branch(head), "--", optional=True)
+        return reflog.rpartition("\n")[2].partition("branch: Created from ")[2]
 
     async def default_branches(self) -> list[str]:
         """Those of the remotes, with origin's first."""
