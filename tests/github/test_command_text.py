@@ -155,7 +155,8 @@ def test_other_text_is_no_command(body):
         *["ask", "dismiss", "dismiss F7:", "override <!-- why -->", "remember", "forget", "forget F3"],
         *["forget " + "9" * 30, "review light thorough", "review qa:../x", "review --model=x", "review gate=hold"],
         *["override ?", "override --help", "dismiss F1 --help", "dismiss F1?", "accept -h", "forget L1 L2"],
-        *["accept F1", "accept the risk in f1"],
+        *["accept F1", "accept the risk in f1", "dismiss F1? Not sure.", "dismiss F1?!", "override ? Is that it"],
+        *["override help", "forget L3 --help", "forget L3?"],
         "review " + " ".join(f"role{n}" for n in range(21)),
     ],
 )

@@ -53,7 +53,7 @@ _ROLE = re.compile(r"[^\W_][\w+#.-]{0,99}")
 _OPTION = re.compile(r"^-.|[=/*@]")  # what was meant as an argument, and is no word of a sentence
 _FINDING = re.compile(r"(?:[\s:,&、，]|and\b)*[\[(`*#]*[fｆ]([0-9０-９]{1,9})(?![a-z0-9０-９_']|-\w)[\])`*]*", re.I)
 _LONE_NUMBER = re.compile(r"[\s:]*[\[(`*#]*([fl]?)([0-9]{1,9})(?![a-z0-9_-])", re.I)
-_ASKS_HOW = re.compile(r"\s*([?？؟]+|--help|-h)\s*")
+_ASKS_HOW = re.compile(r"\s*(?:l?\d+\s*)?(?:[?？؟]|(?:--help|-h)\b|help\W*$)", re.I)
 _NEXT_WORD = re.compile(r" +(\w+)")
 _SEPARATOR = re.compile(r"\A\s*(?:[:,：、，]|[-–—.](?=\s|\Z))?\s*")
 _BLOCKS = MarkdownIt("commonmark").disable(["inline", "reference"])
@@ -187,6 +187,8 @@ def _is_order(verb: str, arguments: str) -> bool:
 def _command(verb: Verb, arguments: str, later_lines: str) -> Command:
     if verb.name == "review":
         return _review(arguments)
+    if _ASKS_HOW.match(_findings(arguments)[1]) and verb.name not in _HARMLESS:
+        return _invalid(verb.name, verb.help.removesuffix("."))
     if verb.takes("L3"):
         if (lesson := _number("l", arguments)) is None or len(re.findall(r"(?i)\bl\d+\b", arguments)) > 1:
             return _invalid(verb.name, "Name one lesson")
@@ -194,8 +196,6 @@ def _command(verb: Verb, arguments: str, later_lines: str) -> Command:
     if verb.name == "accept" and re.search(r"(?i)\bf\d+\b", arguments):
         return _invalid(verb.name, "That accepts a change to the rules. For a finding, use `dismiss` or `defer`")
     findings, arguments = _findings(arguments) if verb.takes("F7", "[F7]") else ([], arguments)
-    if _ASKS_HOW.fullmatch(arguments) and verb.name not in _HARMLESS:
-        return _invalid(verb.name, verb.help.removesuffix("."))
     if len(findings) > MAX_FINDINGS:
         return _invalid(verb.name, f"Name at most {MAX_FINDINGS} findings")
     if not verb.takes(*_MISSING_TEXT):
