@@ -228,3 +228,20 @@ def test_a_private_key_is_hidden_however_it_is_written(key):
 )
 def test_code_is_left_alone(code):
     assert mask(code) == code
+
+
+@pytest.mark.parametrize("value", ["Summer_2024!", "Admin-123!", "Pa55.w0rd!"])
+@pytest.mark.parametrize("form", ["POSTGRES_PASSWORD: %s", "spring.datasource.password=%s", "<password>%s</password>"])
+def test_a_chosen_password_that_ends_in_a_sign_is_masked(form, value):
+    assert value not in mask(form % value)
+
+
+@pytest.mark.parametrize("form", ['secret:\n  "client_secret": "%s"', "db_secret: |\n  client_secret: %s"])
+def test_a_name_on_the_line_above_does_not_use_up_the_next_name(form):
+    assert GENERATED[0] not in mask(form % GENERATED[0])
+
+
+def test_wrapped_base64_of_a_file_of_credentials_is_masked():
+    text = json.dumps({"db": {"user": "app", "password": GENERATED[0], "host": "db"}, "a": "b" * 30}, indent=2)
+    shown = [line for line in mask(base64.encodebytes(text.encode()).decode()).split("\n") if "[" not in line]
+    assert GENERATED[0].encode() not in base64.b64decode("".join(shown))

@@ -51,6 +51,7 @@ _PUBLIC_BASE64 = [
 ]
 _KEY_LINE = re.compile(r"""\n[ \t"'+-]{0,40}?([A-Za-z0-9+/]{64,76}+)(?=(?:\\n)?["' +,\\\r]{0,6}$)""", re.MULTILINE)
 _WORDS = re.compile(rb"(?:[!-~]*+\s++){3,}+[!-~]*+")
+_SECRET_NAME = re.compile("pass|pwd|secret|token|key|credential", re.IGNORECASE)
 
 _LIST_RULES = ("rules", "list", "--no-update-check", "--quiet", "--format=json")
 # Most rules want a quote or a space after the value, but in a URL, a call or a tag it ends otherwise.
@@ -195,11 +196,14 @@ def _starts_word(text: str, start: int) -> bool:
 
 
 def _key_lines(text: str) -> Iterator[Secret]:
-    """Lines that may come from the middle of a key. Encoded words are none, and could be a script."""
+    """Lines that may come from the middle of a key. Encoded words could be a script, so those with no secret stay."""
     for public in _PUBLIC_BASE64:
         text = public.sub(lambda block: " " * len(block[0]), text)
-    for match in _KEY_LINE.finditer("\n" + text):
-        is_words = _WORDS.fullmatch(base64.b64decode(match[1][:64]))
+    lines = {match: base64.b64decode(match[1][: len(match[1]) // 4 * 4]) for match in _KEY_LINE.finditer("\n" + text)}
+    words = "".join(line.decode() for line in lines.values() if line.isascii())
+    is_harmless = words and not _SECRET_NAME.search(words) and not find(words)
+    for match, decoded in lines.items():
+        is_words = is_harmless and _WORDS.fullmatch(decoded)
         if is_generated(match[1]) and not (is_words or re.fullmatch("(0x)?[0-9a-fA-F]+", match[1])):
             yield Secret(match.start(1) - 1, match.end(1) - 1, BASE64)
 

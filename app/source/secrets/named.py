@@ -44,7 +44,9 @@ _NO_VALUE = re.compile(
 )
 _MADE_UP = re.compile(r"[a-z_-]*(pass|secret|test|example|dummy|fake|change|your)[a-z_-]*\d*[a-z_-]*")
 _IDENTIFIER = re.compile(
-    r"[$@*]?[A-Za-z_]\w*([._-]|::)[\w.:?-]*!?|\$\w+|\w*(?i:base64|sha\d|utf\d|int\d|md5|oauth2)\w*"
+    r"""[$@*]?[A-Za-z_]\w* ([._-]|::) ([\w.:-]|\?\.)* | [\w.]*\benv\.\w+! | \$\w+
+      | \w* (?i:base64|sha\d|utf\d|int\d|md5|oauth2) \w*""",
+    re.VERBOSE,
 )
 _CALL = re.compile(r"[\w.$]+([(\[].*[)\]])?[,)]*")
 _PIECE = re.compile(r"\d+|[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
@@ -55,20 +57,29 @@ def named_values(text: str) -> Iterator[tuple[int, int]]:
     """Where each value starts and ends."""
     lowered = text.encode("ascii", "replace").lower().decode()  # unlike `text.lower()`, this keeps the offsets
     for pattern in _NAMED:
-        for outer in pattern.finditer(lowered):
-            # A value may hold a name of its own, as in `cache_key = "https://…?api_key=…"`.
-            for match in outer, *pattern.finditer(lowered, outer.end("joint"), outer.end()):
-                if not _names_secret(text, match) or _is_code(match):
-                    continue
-                start, end = match.span("quoted" if match["quoted"] else "bare")
-                signed = text[match.start("signed") : match.end("signed")]
-                if _is_random_key(signed) or (match["joint"] == ": " and _is_secret(signed, match)):
-                    yield match.span("signed")
-                elif _is_secret(text[start:end], match):
-                    yield start, end
+        for match in _matches(pattern, lowered):
+            if not _names_secret(text, match) or _is_code(match):
+                continue
+            start, end = match.span("quoted" if match["quoted"] else "bare")
+            signed = text[match.start("signed") : match.end("signed")]
+            if _is_random_key(signed) or (match["joint"] == ": " and _is_secret(signed, match)):
+                yield match.span("signed")
+            elif _is_secret(text[start:end], match):
+                yield start, end
     for match in _VARIABLE.finditer(text):
         if is_password(value := match[1]) and not (_NO_VALUE.search(value) or _CALL.fullmatch(value)):
             yield match.span(1)
+
+
+def _matches(pattern: re.Pattern[str], text: str) -> Iterator[re.Match[str]]:
+    """What looked like a value may hold a name of its own, as in `cache_key = "https://…?api_key=…"`, or be one."""
+    position = 0
+    while outer := pattern.search(text, position):
+        position = outer.end("joint")
+        yield outer
+        if "\n" not in outer["joint"]:
+            yield from pattern.finditer(text, position, outer.end())
+            position = outer.end()
 
 
 def is_generated(value: str) -> bool:
