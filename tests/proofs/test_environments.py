@@ -248,3 +248,11 @@ async def test_files_whose_names_are_not_utf_8_are_kept_and_run(project):
     base = project.commit({"caf\udce9/a.txt": "a"})
     environment = await project.set_up(base, "touch $'x\\xe9'; cd caf*; mkdir vendor; echo kept >vendor/b")
     assert (await project.run("cat caf*/vendor/b", base, environment)).ending == "kept"
+
+
+async def test_a_vendored_file_does_not_replace_an_installed_package(project):
+    base = project.commit({"shop/compat/core.py": "x = 1\n" * 50, "shop/compat/__init__.py": ""})
+    setup = "d=$(python3 -m site --user-site || true)/dep; mkdir -p $d;"
+    setup += 'cp shop/compat/core.py $d; echo "v = 7" >$d/__init__.py'
+    run = await project.run("python3 -c 'import dep; print(dep.v)'", base, await project.set_up(base, setup))
+    assert run.ending == "7"

@@ -157,3 +157,21 @@ async def test_a_part_that_cannot_be_set_up_takes_no_proof_from_another(project,
     head = project.commit({"status": "1", f"{manifest}package.json": "{}"}, base)
     environment = await project.set_up(base, "mkdir vendor\n(cd ios && pod install)")
     assert (await project.trial("exit $(cat status)", base, head, environment)).reproduced == is_reproduced
+
+
+@pytest.mark.parametrize(
+    "setup",
+    [
+        "cd /src/apps/web && false",
+        "cd apps\ncd web && false",
+        "(cd docs && true) && (cd apps/web && false)",
+        "cd docs && true && cd ../apps/web && false",
+        "cd apps/web && false",
+    ],
+)
+async def test_a_dependency_that_was_not_installed_is_not_a_reproduction(project, setup):
+    base = project.commit({"docs/a": "", "apps/web/package.json": "{}", "apps/web/run.sh": "true"})
+    files = {"apps/web/package.json": '{"dependencies": {"pad": "1"}}', "apps/web/run.sh": "cat node_modules/pad"}
+    head, environment = project.commit(files, base), await project.set_up(base, setup)
+    trial = await project.trial("cd apps/web; sh run.sh", base, head, environment)
+    assert not trial.reproduced, environment.outcome.failure

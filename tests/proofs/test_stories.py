@@ -10,6 +10,8 @@ from app.source.git.local import Target
 from tests.fakes.model import Reply, submit
 from tests.fakes.panel import report, rule, scripted, to_verify
 from tests.local.conftest import boot, work  # noqa: F401
+from tests.local.test_server import adding, sending
+from tests.mcp.agents import agent_of
 from tests.sleepers import sleepers, until_one_sleeps
 from tests.story import telling, until
 from tests.web.conftest import address, hidden, person  # noqa: F401
@@ -349,3 +351,31 @@ async def test_a_suggestion_that_is_not_built_in_time_does_not_take_the_label(st
     story.model.answer = reporting(suggestion=RIGHT)
     body = (await wrong_tax(story)).inline[0]["body"]
     assert "**Reproduced.**" in body and "```suggestion" in body and "was tested" not in body
+
+
+async def test_a_pull_request_older_than_the_set_up_script_is_still_proved(story):
+    reads = "rate=$(cat vendor/rate) || exit 1\n"
+    story.repo.advance({"tax.sh": f"{reads}{RIGHT}\n"})
+    pull = await story.repo.open({"tax.sh": f"{reads}{WRONG}\n"}, draft=True)
+    story.repo.advance({"ci/deps.sh": "mkdir vendor; echo 20 > vendor/rate\n"} | given(setup="sh ci/deps.sh"))
+    story.model.answer = reporting()
+    await story.after(pull.comment("maintainer", "/quorum review"))
+    assert "**Reproduced.**" in pull.inline[0]["body"]
+
+
+async def test_a_branch_that_is_reviewed_in_part_installs_nothing_for_the_base(story):
+    # As `pip install .` or a postinstall script does, set-up runs code that is no dependency file.
+    reads = "rate=$(cat vendor/rate) || exit 1\n"
+    files = {"tax.sh": f"{reads}echo $(($1 + rate))\n", "bin/setup": "mkdir vendor; cp data/rate vendor\n"}
+    story.repo.advance(files | {"data/rate": "20\n"} | given(setup="sh bin/setup"))
+    branch = await story.repo.open({"data/rate": "99\n"}, draft=True)
+    await story.settled()
+    story.model.answer = reporting("false", path="new.sh", quote="true")
+    async with agent_of(story, person="writer") as agent:
+        arguments = sending(agent, story, adding("new.sh", "true")) | {"parent_sha": branch.head, "only_diff": True}
+        sent = await agent.call("review_change", **arguments)
+        await agent.call("wait_for_verdict", space_id=sent["space_id"])
+    await story.settled()
+    story.model.answer = reporting()
+    pull = await story.reviewed({"tax.sh": f"{reads}{WRONG}\n"}, author="writer")
+    assert "**Reproduced.**" in pull.inline[0]["body"]

@@ -153,12 +153,24 @@ class Prover:
         await folders.check(settings)
         wanted, cause = await self._wanted()
         setup, build = wanted.setup or "", wanted.build or ""
-        base, head = self._commit(self.rules.merge_base), self._commit(self.rules.head)
-        owner, commit = self.space.base_ref, base  # not the tip, which may have dropped what this code needs
-        if setup and (state := await dependency_files.state(head, setup)) != await dependency_files.state(base, setup):
-            owner, commit = f"space {self.space.id} {state}", head if side == "head" else base  # no branch is called so
+        owner, commit = await self._installed_from(side, setup)
         async with folders.using(self.space.cache_key, owner, commit, setup, build, settings) as environment:
             yield replace(environment, outcome=Outcome(failure=cause)) if cause else environment
+
+    async def _installed_from(self, side: Side, setup: str) -> tuple[str, Snapshot]:
+        """Whose environment it is, and the commit that set-up runs in. Only a branch's tip runs for the branch."""
+        tip, base, head = map(self._commit, (self.rules.tip, self.rules.merge_base, self.rules.head))
+        if not setup:
+            return self.space.base_ref, tip
+        # The names have a space in them, so that no branch is called so.
+        if (state := await dependency_files.state(head, setup)) != await dependency_files.state(base, setup):
+            return f"space {self.space.id} {state}", head if side == "head" else base
+        # The tip may have dropped what older code needs, but only it has a script that was added since.
+        changed = await dependency_files.changed(base, tip, setup)
+        added = changed.difference(await dependency_files.of(base, setup))
+        if changed and all(map(dependency_files.is_manifest, added)):
+            return f"commit {base.sha}", base
+        return self.space.base_ref, tip
 
     async def _wanted(self) -> tuple[EnvironmentSettings, str]:
         """The base branch's commands, or else none and the cause. A job writes them, and outlasts a caller's time."""

@@ -59,9 +59,9 @@ def link_copies(top: Path, files: Mapping[str, Entry]) -> None:
     by_content: dict[str, list[PurePosixPath]] = defaultdict(list)
     for name, entry in files.items():
         by_content[entry.oid].append(PurePosixPath("/src", on_disk(name)))
-    for holder, package, sample in list(_packages(top)):
+    for holder, package, samples in list(_packages(top)):
         imported = package.relative_to(holder or package.parent).parts
-        if not (origin := _origin(package, imported, sample, by_content)):
+        if not (origin := _origin(package, imported, samples, by_content)):
             continue
         _replace_with_link(package, str(origin))
         # Python would take a lone module's bytecode for that of a source of the same size and second.
@@ -73,15 +73,23 @@ def link_copies(top: Path, files: Mapping[str, Entry]) -> None:
 
 
 def _origin(
-    package: Path, imported: tuple[str, ...], sample: Path, by_content: Mapping[str, list[PurePosixPath]]
+    package: Path, imported: tuple[str, ...], samples: list[Path], by_content: Mapping[str, list[PurePosixPath]]
 ) -> PurePosixPath | None:
-    """The place in the commit that has the package's sample, and of several, the one that is named alike."""
-    data, within = sample.read_bytes(), sample.relative_to(package).parts
-    copies = by_content.get(hashlib.sha1(b"blob %d\0" % len(data) + data).hexdigest(), [])
+    """The place in the commit that has the package's largest file, and of several, the one that is named alike."""
+    largest = max(samples, key=lambda sample: sample.stat().st_size)
+    copies, within = by_content.get(_blob_id(largest), []), largest.relative_to(package).parts
     origins = [[path, *path.parents][len(within)] for path in copies if not within or _ends_with(path, within)]
-    # A folder can be installed under another name, but an empty file does not show that it was.
-    others = origins if within and data.strip() else []
+    # A folder can be installed under another name, but an empty file or one vendored module does not show that it was.
+    is_copy = (
+        origins and within and largest.read_bytes().strip() and all(_blob_id(each) in by_content for each in samples)
+    )
+    others = origins if is_copy else []
     return next(iter([*(origin for origin in origins if _ends_with(origin, imported)), *others]), None)
+
+
+def _blob_id(file: Path) -> str:
+    data = file.read_bytes()
+    return hashlib.sha1(b"blob %d\0" % len(data) + data).hexdigest()
 
 
 def _ends_with(path: PurePosixPath, names: tuple[str, ...]) -> bool:
@@ -115,20 +123,20 @@ def _has_any(folder: Path, patterns: Sequence[str]) -> bool:
     return folder.is_dir() and any(each.match(pattern) for each in folder.iterdir() for pattern in patterns)
 
 
-def _packages(top: Path) -> Iterator[tuple[Path | None, Path, Path]]:
-    """Each installed package, inner ones first: the folder that Python imports it from, itself, and a telling file."""
+def _packages(top: Path) -> Iterator[tuple[Path | None, Path, list[Path]]]:
+    """Each installed package, inner ones first: the folder that Python imports it from, itself, and its own files."""
     for folder, _, _ in os.walk(top, topdown=False):
         here = Path(folder)
         if "node_modules" in here.relative_to(top).parts[-3:-1] and _is_small_file(manifest := here / "package.json"):
             if b'"name"' in manifest.read_bytes():  # one without only says how to load a folder
-                yield None, here, manifest
+                yield None, here, [manifest]
         elif here.name == "site-packages" or _has_any(here, ["*.dist-info"]):
             for package in _python_packages(here):
                 modules = [
                     each for each in (package, *package.rglob("*")) if each.suffix == ".py" and _is_small_file(each)
                 ]
                 if written := [each for each in modules if each.name != "_version.py"]:
-                    yield here, package, max(written, key=lambda module: module.stat().st_size)
+                    yield here, package, written
 
 
 def _python_packages(folder: Path) -> Iterator[Path]:

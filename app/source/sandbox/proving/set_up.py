@@ -26,6 +26,8 @@ SECONDS = 900
 LEAST_MEGABYTES = 4096  # installers need more memory than tests
 MOST_NAMED = 10
 FAILED = re.compile(rb"\0failed (\d{1,3}) ([^\n\0]*)\n")
+IN_ONE_PART = re.compile(r"\(cd (?:\./|/src/)?(\w[\w/-]*) && (?:(?!\bcd\b|\.\.)[^()])*\)")
+LEAVES_ROOT = re.compile(r"(?<!\()\b(cd|pushd)\b")  # for the commands that follow, too
 # Runs each complete command of /given/command in one shell, whether or not the one before it failed.
 EACH_COMMAND = rf"""
     trap 'printf "\0failed %s %s\n" $? "${{_step%%$_newline*}}"' ERR
@@ -53,10 +55,10 @@ class Outcome(BaseModel):
     size: int = 0  # 0 if nothing is kept
     source_size: int = 0  # of the part that each run copies
 
-    def may_lack(self, paths: Collection[str]) -> bool:
+    def may_lack(self, paths: Collection[str], setup: str) -> bool:
         """Whether what these dependency files ask for may be missing, since a command failed for their part."""
-        parts = [re.match(r"\(?cd \.?/?(\w[\w./-]*)", each) for each in re.findall("`(.*?)` exited", self.failure)]
-        if not (parts and all(parts)):
+        parts = [IN_ONE_PART.fullmatch(each) for each in re.findall("`(.*?)` exited", self.failure)]
+        if not (parts and all(parts)) or LEAVES_ROOT.search(setup):
             return bool(self.failure and paths)
         folders = {f"{part[1].rstrip('/')}/" for part in parts if part}
         holders = {path[: path.rfind("/") + 1] for path in paths}

@@ -42,7 +42,7 @@ async def trial(script: str, base: Built, head: Built) -> Trial:
     changed = await dependency_files.changed(base.commit, head.commit, setup) if set_up.failure or not setup else ()
     if base.environment.outcome.troubles != set_up.troubles:
         trial.base = _stopped("Set-up went differently for the base and the head, so they cannot be compared.")
-    elif changed and (not setup or set_up.may_lack(changed)):
+    elif changed and (not setup or set_up.may_lack(changed, setup)):
         trial.base = _stopped("The head changes the dependencies, and may fail only because they are not installed.")
     else:
         trial.base = await run(base, script)
