@@ -31,6 +31,8 @@ async def rotate_key(boot: Boot, forget_secrets: bool) -> str:
     given = os.environ.get("QUORUM_NEW_MASTER_KEY", "").strip()
     async with open_database(boot, alone=True) as db:
         with explained():
+            async with db.connection() as connection:
+                await backup.check_used(connection)
             await migrate.migrate(db)
             forgotten = await keys.rotate(db, boot, given, forget=forget_secrets)
     if file := keys.key_file(boot):

@@ -44,14 +44,19 @@ class Manifest(BaseModel):
     has_secrets: bool
 
 
+async def check_used(tx: Tx) -> None:
+    if not await tx.fetchval("SELECT to_regclass('schema_versions')"):
+        raise Refused("This database holds nothing of Quorum's. Check QUORUM_DATABASE_URL or QUORUM_DATA_DIR.")
+
+
 async def save(db: Database, file: Path) -> Manifest:
     """Writes one snapshot while the service runs. It needs no master key, and leaves the schema as it is."""
     if file.exists():
         raise Refused(f"{file} exists already. Choose another name.")
     async with db.connection() as tx, tx.transaction(isolation="repeatable_read", readonly=True):
         await tx.execute(f"SET LOCAL quorum.system = on; {SESSION}")
-        if "schema_versions" not in (columns := await _columns(tx)):
-            raise Refused("This database holds nothing of Quorum's. Check QUORUM_DATABASE_URL or QUORUM_DATA_DIR.")
+        await check_used(tx)
+        columns = await _columns(tx)
         await tx.execute(f"LOCK {_quoted(columns)} IN ACCESS SHARE MODE")  # a migration must wait
         try:
             with files.whole(file) as draft, ZipFile(draft, "w", ZIP_DEFLATED, compresslevel=1) as archive:

@@ -1,5 +1,7 @@
 """`quorum backtest`, on a small history."""
 
+import json
+
 import pytest
 
 from app.local.backtest import running, scores
@@ -144,3 +146,14 @@ def test_what_is_no_defect_is_left_out_of_every_row_and_an_interval_is_wilsons()
     ]
     assert [(row["caught"], row["defects"]) for row in scores.summary(reviews, 10)] == [(1, 2), (0, 1)]
     assert scores.interval(8, 10) == pytest.approx((0.490, 0.943), abs=0.001)
+
+
+async def test_a_case_with_no_change_is_not_scored(unstarted, boot, work, tmp_path):
+    unstarted.model.answer = scripted(judge=judge)
+    base = work.git("rev-parse", "HEAD")
+    head, fix = land(work, "Add a ratio", ratio=bug()), land(work, "Guard it", ratio="ratio = 1\n")
+    (file := tmp_path / "cases.json").write_text(
+        json.dumps([{"base": head, "head": base, "defects": [{"fixed_by": fix}]}])
+    )
+    status, _, error = await quorum(work, "backtest", "--cases", str(file), "--merges", "0", "--yes")
+    assert (status, unstarted.seats) == (2, []) and "adds nothing to its base" in error

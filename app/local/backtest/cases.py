@@ -265,6 +265,8 @@ async def _regressions(history: History, selection: Selection) -> list[Case]:
     merged: dict[tuple[str, str], Case] = {}
     for case in cases:
         case.base, case.head = await history.clone.commit(case.base), await history.clone.commit(case.head)
+        if not await history.clone.git("rev-list", "-1", f"{case.base}..{case.head}"):
+            raise Refused(f"In {selection.file}, the head {case.head[:7]} adds nothing to its base. Are they swapped?")
         for defect in case.defects:
             defect.fixed_by = await history.clone.commit(defect.fixed_by)
         first = merged.setdefault((case.base, case.head), case)
