@@ -84,12 +84,23 @@ async def scheduled(tx: Tx) -> list[tuple[int, Template]]:
 def listening(
     stored: Iterable[Template], events: Sequence[str], payload: Mapping[str, Any]
 ) -> list[tuple[Template, Trigger]]:
-    """Returns each template that these events start, with its trigger for the first event that it listens for."""
+    """Returns each template that these events start, with its triggers for the first event that it listens for."""
     found = []
     for template in stored:
         live = [each for each in template.graph.triggers if each.enabled and admits(each.filters, payload)]
-        if trigger := next((each for event in events for each in live if each.event == event), None):
+        first = next((event for event in events if any(each.event == event for each in live)), None)
+        found += [(template, trigger) for trigger in live if trigger.event == first]
+    return distinct(found)
+
+
+def distinct(fired: Iterable[tuple[Template, Trigger]]) -> list[tuple[Template, Trigger]]:
+    """Without each trigger that would start only steps that those before it start."""
+    found, started = [], set[tuple[str, str]]()
+    for template, trigger in fired:
+        steps = {(template.name, edge.target) for edge in template.graph.edges if edge.source == trigger.id}
+        if not steps <= started:
             found.append((template, trigger))
+            started |= steps
     return found
 
 

@@ -122,6 +122,10 @@ def _settings(node: Node, known: Known) -> Iterator[str]:
                 yield "Give changed paths or a key to test."
             if node.key and node.test == "contains" and not node.value:
                 yield "Give the value that it should contain."
+            if node.key and node.test == "is_set" and node.value:
+                yield "To compare the value, choose the test equals or contains. Otherwise clear the value."
+            if node.paths and node.paths[0].startswith("!"):
+                yield "A glob with ! only takes paths out. Put ** before it."
     for pattern in patterns:
         try:
             known.check_glob(pattern)

@@ -52,11 +52,17 @@ async def routes_at(tx: Tx, space: Space) -> list[Route]:
 
 
 async def due_templates(tx: Tx, space: Space, stored: list[Template]) -> list[tuple[Template, Trigger]]:
-    """Those that listen for this head's event. One for the opening stays due until a run of it has succeeded."""
+    """The triggers of this head's event, and those of the opening that are still owed a run.
+
+    That is so if their last run did not succeed, or if only a later label or base let their filters match.
+    """
     due = templates.listening(stored, space.events[:1], space.payload)
-    if others := [template for template in stored if all(template is not each for each, _ in due)]:
-        unfinished = await rounds.unfinished_templates(tx, space.id, space.opening_event)
-        due += templates.listening([t for t in others if t.name in unfinished], [space.opening_event], space.payload)
+    others = templates.distinct([*due, *templates.listening(stored, [space.opening_event], space.payload)])[len(due) :]
+    outcomes = await rounds.last_outcomes(tx, space.id, space.opening_event) if others else {}
+    for template, trigger in others:
+        outcome = outcomes.get((template.name, trigger.id))
+        if outcome != "done" and (outcome or trigger.filters.labels or trigger.filters.branches):
+            due.append((template, trigger))
     return due
 
 

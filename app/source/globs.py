@@ -1,5 +1,6 @@
 """Path patterns, read as .gitignore and CODEOWNERS read them, with `{a,b}` as well."""
 
+import re
 from collections.abc import Callable, Iterable
 from functools import lru_cache
 
@@ -7,6 +8,7 @@ MAX_LENGTH = 500
 MAX_ALTERNATIVES = 64
 MAX_STARS_IN_NAME = 4  # matching backtracks, so its time grows as the path's length to this power
 MAX_DOUBLE_STARS = 3
+COMMA_OUTSIDE_BRACES = re.compile(r",(?![^{}]*\})")
 
 
 def matches(path: str, patterns: Iterable[str]) -> bool:
@@ -23,6 +25,20 @@ def check(pattern: str) -> str:
     """The pattern without stray white space. Raises ValueError if it cannot be used."""
     _compile(pattern)
     return pattern.strip()
+
+
+def of_scope(scope: str) -> list[str]:
+    """A scope is one pattern, or several with commas between them. If it begins with `!`, it has all other paths."""
+    patterns = [pattern.strip() for pattern in COMMA_OUTSIDE_BRACES.split(scope) if pattern.strip()]
+    return ["**", *patterns] if scope.lstrip().startswith("!") else patterns
+
+
+def check_scope(scope: str) -> str:
+    if len(scope) > MAX_LENGTH:
+        raise ValueError(f"a scope may have at most {MAX_LENGTH} characters")
+    for pattern in of_scope(scope) or [""]:
+        check(pattern)
+    return scope.strip()
 
 
 @lru_cache(maxsize=1024)

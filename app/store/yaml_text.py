@@ -15,8 +15,8 @@ MAX_VALUES = 5_000
 
 Place = tuple[str | int, ...]
 
-# YAML 1.1 would also read `no` as false, `1:30` as 90 and `2030-01-01` as a date.
-_LITERAL = re.compile(r"true|false|null|-?(0|[1-9][0-9]{0,17})(\.[0-9]+)?")
+# YAML 1.1 would also read `no` as false, `1:30` as 90, `3.10` as 3.1 and `2030-01-01` as a date.
+_LITERAL = re.compile(r"true|false|null|-?(0|[1-9][0-9]{0,17})(\.[0-9]*[1-9]|\.0)?")
 _STAR = 'aliases are not supported; put a value that starts with * in quotes, as in "*.py"'
 _DEEP = f"values are nested more than {MAX_DEPTH} deep"
 _TAG = "tags are not supported; put a value that starts with ! in quotes"

@@ -68,7 +68,7 @@ def test_an_empty_file_is_valid(text):
         ("level: deep", 2, "level: expected 'auto', 'light', 'balanced' or 'thorough'"),
         ("path_levels:\n  a: light\n  b: deep", 4, "path_levels.b: expected 'auto'"),
         ("path_levels:\n  a: light\n  ../b: light", 4, "holds '..'"),
-        ("branches:\n  - main\n  - 1.10", 4, "branches: expected text; put it in quotes"),
+        ("branches:\n  - main\n  - 1.9", 4, "branches: expected text; put it in quotes"),
         ("ignore:\n  a: b", 2, "ignore: expected a list"),
         ("reviewers:\n  - security", 3, "as in `- role: security`"),
         ("reviewers:\n  - scope: a", 3, "reviewers.role: this key is required"),

@@ -48,6 +48,7 @@ async def review(tx: Tx, space_id: int, actor: str, *, level: Level | None = Non
     space = await _acting(tx, space_id, actor, "review", level=level, full=full)
     if (running := await rounds.current(tx, space)) and running.open and (level or full):
         await lifecycle.cancel_round(tx, space, running.id, to_space("restarted", actor=actor))
+        full = full or running.request.full
     round = await lifecycle.start_templates(tx, space, Request(by=actor, level=level, full=full))
     if round is None:
         raise Refused("No enabled pipeline template applies to this pull request. Enable pr_review in the settings.")
@@ -175,7 +176,7 @@ async def resume(tx: Tx, space_id: int, actor: str) -> None:
     await spaces.say(tx, space.id, to_space("acted", actor=actor, did="resumed reviews"))
     round = await rounds.current(tx, space)
     asker = round.request.by if round else None
-    finished = round is not None and not round.open and not round.missing
+    finished = round is not None and round.status in ("concluded", "skipped") and not round.missing
     if not finished and (asker or not space.draft):
         await lifecycle.start_templates(tx, await spaces.get(tx, space.id), Request(by=asker))
 

@@ -62,8 +62,18 @@ class _Planner:
             pass
         prepared = self.state.prepared
         if prepared and prepared.round_id == self.state.round.id and not any(r.under_way for r in self.plan.runs):
+            self._read_again(prepared)
             self._verify(prepared, "")  # findings are verified even if no step asks for it
         return self.plan
+
+    def _read_again(self, prepared: Prepared) -> None:
+        """A full review or new rules void the readings of steps that this round does not run, too."""
+        concurrency = prepared.rules.settings.review_concurrency
+        for key, assignment in required.asked_earlier(self.state, prepared.rules):
+            step = batching.ReviewStep(self.state, prepared, key, concurrency, again=False)
+            tried = {pair for task in self.tasks if task.step != key for pair in task.readings}
+            unread = [reading for reading in step.unread([assignment]) if reading.key not in tried]
+            self.plan.new_tasks.extend(step.new_tasks(self.tasks, unread))
 
     def _advance(self, *, for_lead: bool) -> bool:
         """Looks once at each step that has its inputs. True if one of them has ended."""
@@ -165,4 +175,11 @@ class _Planner:
         """What the step's agents submitted. Findings from earlier rounds that stand count too."""
         own = (task for task in self.tasks if task.step == run.key(node.id) and task.state == "done")
         found = [finding.brief() for finding in self.state.findings if finding.active and chosen(finding)]
-        return StepResult(node=node.id, output={"summary": "\n\n".join(t.summary for t in own), "findings": found})
+        summary = "\n\n".join(task.summary for task in own) or self._earlier_summary(run, node)
+        return StepResult(node=node.id, output={"summary": summary, "findings": found})
+
+    def _earlier_summary(self, run: Run, node: Node) -> str:
+        """For a step that had nothing new to read at this head."""
+        earlier = (route.last_try(node) for route in self.state.routes if route.template == run.template)
+        outputs = (each.steps[node.id].output for each in earlier if each)
+        return next((output.get("summary", "") for output in outputs if isinstance(output, dict)), "")

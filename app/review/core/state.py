@@ -44,7 +44,14 @@ class Prepared:
         return validity.valid_readers(self.hunks, self.rules)
 
     def readings(self, assignments: Sequence[Assignment]) -> list[Reading]:
-        return [Reading(hunk, each) for each in assignments for hunk in self.hunks if each.covers(hunk.path)]
+        return [Reading(hunk, each) for each in assignments for hunk in self.hunks if self.is_for(each, hunk)]
+
+    def is_for(self, assignment: Assignment, hunk: StoredHunk) -> bool:
+        return assignment.covers(hunk.path, self._old_paths.get(hunk.path))
+
+    @cached_property
+    def _old_paths(self) -> dict[str, str | None]:
+        return {file.path: file.old_path for file in self.change.files}
 
     def has(self, reading: Reading) -> bool:
         return reading.assignment.is_met_by(self.readers[reading.hunk.key])

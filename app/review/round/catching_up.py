@@ -25,7 +25,8 @@ async def _judge(tx: Tx, space: Space) -> None:
     round = await rounds.current(tx, space)
     if space.state != "open" or round is None or round.status == "cancelled":
         return
-    state, own_rules = await loading.state(tx, space, round), await rounds.rules(tx, round.id)
+    state = await loading.state(tx, space, round)
+    own_rules = await rounds.rules(tx, round.id) or (state.prepared.rules if state.prepared else None)
     if state.present and own_rules and not round.open:
         forgotten = any(f.ruling and not state.present.lessons.issuperset(f.ruling.lessons) for f in state.findings)
         if not (forgotten or state.present.differ_from(own_rules)):

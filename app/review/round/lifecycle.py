@@ -42,6 +42,8 @@ async def update_pull(
         space = await spaces.update(tx, space.id, merge_base=merge_base)
 
     last = await rounds.latest(tx, space.id)
+    if base_moved and last and not (last.open or last.merge_base):  # or its override would hold for the new diff
+        last = await rounds.update(tx, last.id, merge_base=before.merge_base)
     if last and last.open and (space.state != "open" or not last.is_at(space)):
         await cancel_round(tx, space, last.id, to_space("superseded", space=space))
     if (before.head_sha, before.state) != (space.head_sha, space.state):
@@ -75,11 +77,10 @@ async def start_templates(tx: Tx, space: Space, request: Request, *, any_event: 
     """
     await spaces.update(tx, space.id, last_trigger_key=space.trigger_key)
     stored = await templates.every(tx)
-    listening = (
-        templates.listening(stored, space.events, space.payload)
-        if any_event
-        else await loading.due_templates(tx, space, stored)
-    )
+    listening = await loading.due_templates(tx, space, stored)
+    if any_event:
+        others = [template for template in stored if all(template is not each for each, _ in listening)]
+        listening += templates.listening(others, space.events, space.payload)
     if fired := await _drop_disabled(tx, space, listening):
         return await start(tx, space, fired, request)
     checked_before = any(round.head_sha == space.head_sha for round in await rounds.of(tx, space.id))
@@ -168,13 +169,18 @@ async def _start_if_due(tx: Tx, before: Space, space: Space, last: Round | None,
     filtered_anew = (before.labels, before.title) != (space.labels, space.title)
     if space.last_trigger_key and filtered_anew and left_out:
         space = await spaces.update(tx, space.id, last_trigger_key="")  # so that it stays due even with `quietly`
+    if space.last_trigger_key == "" and (before.draft or before.state != "open"):  # it is ready again
+        space = await spaces.update(tx, space.id, event=spaces.UPDATED)
     if space.last_trigger_key != space.trigger_key:
         if not quietly:
             await start_templates(tx, space, Request(), any_event=False)
     elif before.labels != space.labels:
-        stored, events = await templates.every(tx), space.events
-        already = {template.name for template, _ in templates.listening(stored, events, before.payload)}
-        anew = [each for each in templates.listening(stored, events, space.payload) if each[0].name not in already]
+        stored = await templates.every(tx)
+        already, now = (
+            templates.distinct(each for event in space.events for each in templates.listening(stored, [event], payload))
+            for payload in (before.payload, space.payload)
+        )
+        anew = templates.distinct([*already, *now])[len(already) :]
         if fired := await _drop_disabled(tx, space, anew):
             await start(tx, space, fired, Request(by=last.request.by if last else None))
 

@@ -1,15 +1,12 @@
 """Who has to read what."""
 
 import hashlib
-import re
 from collections.abc import Collection
 from functools import cached_property
 
 from pydantic import BaseModel
 
 from app.source import globs
-
-COMMA_OUTSIDE_BRACES = re.compile(r",(?![^{}]*\})")
 
 
 class Assignment(BaseModel):
@@ -41,10 +38,12 @@ class Assignment(BaseModel):
 
     @cached_property
     def _globs(self) -> list[str]:
-        return [glob.strip() for glob in COMMA_OUTSIDE_BRACES.split(self.scope or "") if glob.strip()]
+        return globs.of_scope(self.scope or "")
 
-    def covers(self, path: str) -> bool:
-        return (self.paths is None or path in self._paths) and (not self.scope or globs.matches(path, self._globs))
+    def covers(self, path: str, old_path: str | None = None) -> bool:
+        """A file that is moved out of the scope is still in it."""
+        in_scope = not self.scope or any(globs.matches(each, self._globs) for each in (path, old_path) if each)
+        return in_scope and (self.paths is None or path in self._paths)
 
 
 def digest(keys: list[str]) -> str:

@@ -228,12 +228,12 @@ async def any_finished(tx: Tx, space_id: int) -> bool:
     return bool(await tx.fetchval(query, space_id))
 
 
-async def unfinished_templates(tx: Tx, space_id: int, event: str) -> set[str]:
-    """Those whose last run for this event did not succeed."""
-    query = """SELECT DISTINCT ON (template) template, run.status
-               FROM pipeline_runs run JOIN rounds ON rounds.id = round_id
-               WHERE space_id = $1 AND event = $2 ORDER BY template, run.id DESC"""
-    return {template for template, status in await tx.fetch(query, space_id, event) if status != "done"}
+async def last_outcomes(tx: Tx, space_id: int, event: str) -> dict[tuple[str, str], str]:
+    """By template and node, the status of the last run for this event that went through the node."""
+    query = """SELECT DISTINCT ON (template, node) template, node, run.status
+               FROM pipeline_runs run JOIN rounds ON rounds.id = round_id JOIN pipeline_steps step ON run_id = run.id
+               WHERE space_id = $1 AND event = $2 AND step.status = 'done' ORDER BY template, node, run.id DESC"""
+    return {(template, node): status for template, node, status in await tx.fetch(query, space_id, event)}
 
 
 async def update(tx: Tx, round_id: int, **values: object) -> Round:

@@ -75,7 +75,8 @@ async def _add(work: PreparedWork, change: Change, linked: Linked, given: NewFin
     assignment, elsewhere = work.task.assignment, partial(recording.cited_in_linked, linked, call)
     found = await recording.anchored(change, work.round, given, assignment.agent, elsewhere)
     place, new = found.finding.place, found.finding.model_copy(update={"run_id": call.run_id, "turn": call.turn})
-    if assignment.scope and not assignment.covers(change.by_path.get(place.path, place).path):
+    file = change.by_path.get(place.path)
+    if assignment.scope and not assignment.covers((file or place).path, file.old_path if file else None):
         raise ToolError(to_model("out_of_scope", path=place.path, scope=assignment.scope))
     try:
         async with work.tx() as tx:

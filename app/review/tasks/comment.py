@@ -43,10 +43,10 @@ def _writers(text: str) -> list[Callable[[str], str]]:
     numbers = count()
     numbered, total = placeholders.PLACEHOLDER.subn(lambda _: f"placeholder{next(numbers)}here", text)
     kinds = {
-        int(number): token.type
+        int(number): "in_tag" if tag_end and token.type == "html_block" else token.type
         for block in MarkdownIt("commonmark").enable("table").parse(numbered)
         for token in block.children or [block]
-        for number in re.findall(r"placeholder(\d+)here", token.content)
+        for number, tag_end in re.findall(r"placeholder(\d+)here(?=([^<>]*>)?)", token.content)
     }
     return [WRITERS.get(kinds.get(number), _in_address) for number in range(total)]
 

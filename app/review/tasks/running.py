@@ -47,7 +47,8 @@ async def _load(reviews: ReviewServices, job: RunTask) -> Work:
             return Work(reviews, space, round, task)
         rules, prepared = await rounds.rules(tx, round.id), await rounds.prepared(tx, round.id)
         assert rules and prepared
-        run = next((run for run in await runs.on(tx, round.id) if run.node_at(task.step)), None)
+        here = await runs.on(tx, *await rounds.ids_at_this_head(tx, space))
+        run = next((run for run in here if run.node_at(task.step)), None)
         return PreparedWork(
             reviews,
             space,

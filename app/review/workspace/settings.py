@@ -49,6 +49,7 @@ Few = BeforeValidator(_few)
 Level = Annotated[Literal["auto", "light", "balanced", "thorough"], AnyCase]
 Gate = Annotated[Literal["block", "hold", "never"], AnyCase]
 Glob = Annotated[str, AfterValidator(globs.check)]
+Scope = Annotated[str, AfterValidator(globs.check_scope)]
 Globs = Annotated[list[Glob], Few, Entries]
 Concurrency = Annotated[int, Field(ge=1, le=8)]
 Instructions = Annotated[str, Field(max_length=10_000)]
@@ -60,7 +61,7 @@ class ReviewerRequest(BaseModel):
     model_config = ConfigDict(extra="forbid", str_strip_whitespace=True, frozen=True)
 
     role: str = Field(min_length=1, max_length=100, description="Matched against agents' skills, titles and names.")
-    scope: Glob | None = Field(None, description="A glob over the changed files. Unset: all of them.")
+    scope: Scope | None = Field(None, description="A glob over the changed files. Unset: all of them.")
     prompt_override: Instructions | None = Field(None, description="Replaces the reviewer's default brief.")
 
 
