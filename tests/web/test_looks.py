@@ -34,6 +34,7 @@ async def test_every_page_is_accessible_and_fits_a_phone(story, page):
         "general": f"{base}/settings",
         "repositories": f"{base}/settings/repositories",
         "repository": f"{base}/settings/repositories/{story.repo.id}",
+        "linked": f"{base}/settings/repositories/{story.repo.id}/linked",
         "agents": f"{base}/settings/agents?role=reviewer",
         "agent": f"{base}/settings/agents/qa",
         "lessons": f"{base}/settings/lessons",
