@@ -1,12 +1,16 @@
 """Installs the pre-push hook, and finds which commits are being pushed."""
 
 import os
+import re
 import shlex
 import sys
 from pathlib import Path
 
-from app.source.git.clone import Clone
+from app.review.workspace import repository_file
+from app.source import globs
+from app.source.git.clone import Clone, masked_output
 from app.source.git.local import Target
+from app.source.snapshot import Snapshot
 from app.store.errors import Refused
 
 HOOK = "hooks/pre-push"
@@ -84,7 +88,9 @@ async def _new_commits(clone: Clone, head: str, remote: str | None, their_ref: s
     """Returns the part of the head that the remote does not have, if there is any."""
     copy = f"{remote}/{their_ref.removeprefix('refs/heads/')}"
     listing = await clone.git("for-each-ref", "--sort=committerdate", SHORT_NAMES, f"refs/remotes/{remote or ''}")
-    theirs = sorted((name for name in listing.split() if not name.endswith("/HEAD")), key=lambda name: name != copy)
+    theirs = sorted(
+        (name for name in re.findall(".+", listing) if not name.endswith("/HEAD")), key=lambda name: name != copy
+    )
     upstream, defaults = await clone.upstream(head), await clone.default_branches()
     # A fork may be behind the project, so its branches count too. Another person's fork does not.
     project = (f"{remote}/", "upstream/") if remote == "upstream" else (f"{remote}/", "upstream/", "origin/")
@@ -94,12 +100,27 @@ async def _new_commits(clone: Clone, head: str, remote: str | None, their_ref: s
     since = await _start(clone, head, [*bases, *theirs, *filter(None, [await clone.find(their_sha)])])
     if since and not await clone.git("rev-list", "-1", f"{since}..{head}"):
         return None
-    # A branch that was begun here must not set its own rules with an earlier push. One that was fetched is a base.
+    # The copy of a branch that was begun here is no base. One that was fetched may be.
     origin = await clone.created_from(head)
     others = [name for name in theirs if name != copy or not origin or origin.endswith(copy)]
-    own_base = [copy] if copy in others else []
-    rules_from = upstream or await _start(clone, head, [*own_base, *bases, *others]) or next(iter(defaults), head)
-    return Target(rules_from, head, since=since, whole=not since)
+    nearest = upstream or await _start(clone, head, [*([copy] if copy in others else []), *bases, *others])
+    base = upstream or next(iter(defaults), nearest or head)
+    if since and nearest and nearest != base:
+        await _check_same_files_ignored(clone, f"{since}...{head}", base, nearest)
+    return Target(base, head, since=since, whole=not since)
+
+
+async def _check_same_files_ignored(clone: Clone, commits: str, base: str, nearest: str) -> None:
+    """git cannot tell a second base from a colleague's branch. By the wrong rules, files would be sent or go unread."""
+    git_dir = clone.root / await clone.git("rev-parse", "--git-common-dir")
+    files = [await repository_file.read(Snapshot(git_dir, await clone.commit(name))) for name in (base, nearest)]
+    by_base, by_nearest = (file.values.get("ignore", []) for file in files)
+    for path in (await clone.git("diff", "--name-only", "--no-renames", "-z", commits, "--")).split("\0"):
+        if path and globs.matches(path, by_nearest) and not globs.matches(path, by_base):
+            raise Refused(
+                f"{masked_output(nearest)} ignores {masked_output(path)}, but {base} does not. Review this branch with "
+                "`quorum review --base` and the one that it is meant for. Then push with --no-verify."
+            )
 
 
 async def _start(clone: Clone, head: str, published: list[str]) -> str | None:
@@ -110,7 +131,7 @@ async def _start(clone: Clone, head: str, published: list[str]) -> str | None:
         return None
     latest = (await clone.git("merge-base", "--independent", *shared)).split()  # several, after a merge
     holding = [f"--contains={sha}" for sha in latest]
-    holders = set((await clone.git("for-each-ref", SHORT_NAMES, *holding, "refs/remotes")).split())
+    holders = set((await clone.git("for-each-ref", SHORT_NAMES, *holding, "refs/remotes")).split("\n"))
     return next((name for name in published if name in holders), latest[0])
 
 

@@ -145,8 +145,10 @@ async def test_a_push_keeps_to_what_develop_ignores(unstarted, work, origin, bra
     advance(work, "develop", IGNORING)
     work.git("switch", "--create", branch, "--track" if branch == "develop" else "--no-track", "origin/develop")
     commit(work, CUSTOMERS | {"a.py": "a = 1\n"})
-    result = await before_push(work, branch)
-    assert "a = 1" in sent(unstarted) and "Ada Private" not in sent(unstarted), result
+    status, _, error = await before_push(work, branch)
+    assert (status, unstarted.seats) == (2, []) and "origin/develop ignores customers/list.py" in error
+    assert (await quorum(work, "review", "--base", "origin/develop"))[0] == 0
+    assert "a = 1" in sent(unstarted) and "Ada Private" not in sent(unstarted)
 
 
 async def test_a_branch_that_was_merged_once_keeps_its_base(unstarted, work, origin):
@@ -187,4 +189,44 @@ async def test_a_second_push_of_a_branch_keeps_to_what_its_base_ignores(unstarte
     commit(work, {".github/quorum.yml": "ignore: [ratio.py]\n"})
     work.git("push", "-u", "origin", "feature")
     commit(work, CUSTOMERS | {"ratio.py": bug()})
+    assert ((await before_push(work, "feature"))[0], unstarted.seats) == (2, [])
+    work.git("branch", "--set-upstream-to", "origin/develop")
     assert (await before_push(work, "feature"))[0] == 1 and "Ada Private" not in sent(unstarted)
+
+
+def colleague(work, branch, files):
+    work.git("push", "origin", f"{work.commit(work.git('rev-parse', 'origin/main'), files)}:refs/heads/{branch}")
+
+
+async def test_a_fetched_feature_branch_keeps_to_what_main_ignores(unstarted, work, origin):
+    colleague(work, "feature", {"theirs.py": "a = 1\n"})
+    advance(work, "main", IGNORING)
+    work.git("switch", "feature")
+    commit(work, CUSTOMERS | {"a.py": "a = 1\n"})
+    await before_push(work, "feature")
+    assert "a = 1" in sent(unstarted) and "Ada Private" not in sent(unstarted)
+
+
+async def test_a_fetched_feature_branch_does_not_set_its_own_rules(unstarted, work, origin):
+    colleague(work, "feature", {".github/quorum.yml": "ignore: [ratio.py]\n"})
+    work.git("switch", "feature")
+    commit(work, {"ratio.py": bug()})
+    assert (await before_push(work, "feature"))[0] == 2
+
+
+async def test_a_branch_on_my_own_pushed_branch_keeps_to_what_main_ignores(unstarted, work, origin):
+    commit(work, {"one.py": "b = 1\n"})
+    work.git("push", "-u", "origin", "mine")
+    advance(work, "main", IGNORING)
+    work.git("switch", "--create", "part-2")
+    commit(work, CUSTOMERS | {"a.py": "a = 1\n"})
+    await before_push(work, "part-2")
+    assert "a = 1" in sent(unstarted) and "Ada Private" not in sent(unstarted)
+
+
+@pytest.mark.parametrize("name", ["fix\u3000login", "fix\xa0login"])
+async def test_someone_elses_branch_name_does_not_stop_my_push(unstarted, work, origin, name):
+    colleague(work, name, {"theirs.py": "a = 1\n"})
+    commit(work, {"a.py": "a = 1\n"})
+    result = await before_push(work, "mine")
+    assert result[0] == 0, result
