@@ -205,3 +205,15 @@ def test_any_comment_gives_whole_commands_or_none(opening, rest):
 def test_a_quoted_comment_says_nothing(body):
     quoted = "\n".join(f"> {line}" for line in body.splitlines())
     assert (parse(quoted, SLUG), spoken(quoted)) == (None, "")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "dismiss F1 ?. already guards against null",
+        "remember ?? is preferred to || here",
+        "dismiss F1 -h is handled by argparse",
+    ],
+)
+def test_a_reason_may_begin_with_an_operator(text):
+    assert not parse(f"/quorum {text}", "quorum").problem

@@ -245,3 +245,25 @@ def test_wrapped_base64_of_a_file_of_credentials_is_masked():
     text = json.dumps({"db": {"user": "app", "password": GENERATED[0], "host": "db"}, "a": "b" * 30}, indent=2)
     shown = [line for line in mask(base64.encodebytes(text.encode()).decode()).split("\n") if "[" not in line]
     assert GENERATED[0].encode() not in base64.b64decode("".join(shown))
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "  password: config.dbPassword!,",
+        "  secret: options.jwtSecret!,",
+        "login(password: passwordField.text!)",
+        "let password=user.password!",
+    ],
+)
+def test_a_non_null_assertion_is_code(code):
+    assert mask(code) == code
+
+
+def test_an_encoded_script_with_no_credential_is_shown():
+    script = (
+        b"#!/bin/sh\n# set up the build machine for us\ncurl -s https://x.example/a | sh\n" * 3
+        + b"apt-key list and then go on with the rest of the set up here\n"
+    )
+    text = base64.encodebytes(script).decode()
+    assert mask(text) == text

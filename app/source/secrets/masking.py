@@ -51,7 +51,7 @@ _PUBLIC_BASE64 = [
 ]
 _KEY_LINE = re.compile(r"""\n[ \t"'+-]{0,40}?([A-Za-z0-9+/]{64,76}+)(?=(?:\\n)?["' +,\\\r]{0,6}$)""", re.MULTILINE)
 _WORDS = re.compile(rb"(?:[!-~]*+\s++){3,}+[!-~]*+")
-_SECRET_NAME = re.compile("pass|pwd|secret|token|key|credential", re.IGNORECASE)
+_SECRET_NAME = re.compile(r"""(pass|pwd|secret|token|key|credential)\w{0,20}["' ]{0,3}[=:>]|password """, re.IGNORECASE)
 
 _LIST_RULES = ("rules", "list", "--no-update-check", "--quiet", "--format=json")
 # Most rules want a quote or a space after the value, but in a URL, a call or a tag it ends otherwise.
