@@ -130,6 +130,10 @@ class Graph(Strict):
     def node(self, node_id: str) -> Node:
         return next(node for node in self.nodes if node.id == node_id)
 
+    def after(self, node_id: str) -> set[str]:
+        """The nodes that an edge leads to from it."""
+        return {edge.target for edge in self.edges if edge.source == node_id}
+
     def upstream(self, node_id: str) -> set[str]:
         return _reach(node_id, ((edge.target, edge.source) for edge in self.edges))
 

@@ -93,11 +93,13 @@ def listening(
     return distinct(found)
 
 
-def distinct(fired: Iterable[tuple[Template, Trigger]]) -> list[tuple[Template, Trigger]]:
-    """Without each trigger that would start only steps that those before it start."""
-    found, started = [], set[tuple[str, str]]()
+def distinct(
+    fired: Iterable[tuple[Template, Trigger]], begun: Iterable[tuple[str, str]] = ()
+) -> list[tuple[Template, Trigger]]:
+    """Without each trigger whose first steps an earlier one starts, or have `begun`, by template and id."""
+    found, started = [], set(begun)
     for template, trigger in fired:
-        steps = {(template.name, edge.target) for edge in template.graph.edges if edge.source == trigger.id}
+        steps = {(template.name, step) for step in template.graph.after(trigger.id)}
         if not steps <= started:
             found.append((template, trigger))
             started |= steps

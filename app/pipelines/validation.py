@@ -43,6 +43,7 @@ class Known:
     agents: Collection[str]
     scripts: Collection[str]
     check_glob: Callable[[str], object]  # raises ValueError
+    check_scope: Callable[[str], object]
 
 
 def parse(given: Any) -> Graph:
@@ -128,7 +129,7 @@ def _settings(node: Node, known: Known) -> Iterator[str]:
                 yield "A glob with ! only takes paths out. Put ** before it."
     for pattern in patterns:
         try:
-            known.check_glob(pattern)
+            (known.check_scope if isinstance(node, Reviewer) else known.check_glob)(pattern)
         except ValueError as error:
             yield f"The glob cannot be used: {error}."
     for key in _supplies(node) & set(placeholders.SUPPLIED):

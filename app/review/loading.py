@@ -58,12 +58,14 @@ async def due_templates(tx: Tx, space: Space, stored: list[Template]) -> list[tu
     """
     due = templates.listening(stored, space.events[:1], space.payload)
     others = templates.distinct([*due, *templates.listening(stored, [space.opening_event], space.payload)])[len(due) :]
-    outcomes = await rounds.last_outcomes(tx, space.id, space.opening_event) if others else {}
-    for template, trigger in others:
-        outcome = outcomes.get((template.name, trigger.id))
-        if outcome != "done" and (outcome or trigger.filters.labels or trigger.filters.branches):
-            due.append((template, trigger))
-    return due
+    if not others:
+        return due
+    outcomes = await rounds.last_outcomes(tx, space.id, space.opening_event)
+    succeeded = [step for step, outcome in outcomes.items() if outcome == "done"]
+    at_first = await rounds.first_payload(tx, space.id) or space.payload | {"labels": [], "base_ref": ""}
+    unfinished = [each for each in others if outcomes.get((each[0].name, each[1].id), "done") != "done"]
+    matched_later = [each for each in others if not templates.admits(each[1].filters, at_first)]
+    return due + templates.distinct([*unfinished, *templates.distinct(matched_later, succeeded)])
 
 
 async def preparing_round(tx: Tx, space: Space, round: Round | None = None) -> Round | None:

@@ -6,7 +6,8 @@ from app.pipelines import exchange
 from app.pipelines.validation import Invalid
 from app.review.tasks.comment import filled
 from app.review.workspace import template_actions
-from tests.pipelines.drawing import installed, use
+from tests.fakes.panel import report, scripted
+from tests.pipelines.drawing import installed, runs_of, use
 from tests.pipelines.test_comments import texts
 
 CLEAN = {"shop/tax.py": "RATE = 0.2\n"}
@@ -19,20 +20,12 @@ edges: [{source: opened, target: qa}, {source: qa, target: publish}]
 """
 
 
-async def test_a_file_that_is_edited_as_it_leaves_a_scope_is_read_by_its_reviewer(story):
-    lines = "".join(f"step_{number} = {number}\n" for number in range(30))
-    story.repo.advance({"src/auth/login.py": lines})
-    settings = {"gate": {"paths": ["src/auth/**"]}, "security": {"scope": "src/auth/**"}}
-    await use(story, "opened gate:yes security publish", alone=False, **settings)
-    pull = await story.reviewed({"src/auth/login.py": None, "src/web/entry.py": lines + "ok = True\n"})
-    assert (pull.conclusion, story.seats) == ("success", ["engineer", "security"])
-
-
 @pytest.mark.parametrize(
     ("node", "words"),
     [
         ({"gate": {"key": "author", "value": "dependabot[bot]"}}, "choose the test"),
         ({"gate": {"paths": ["!docs/**"]}}, "only takes paths out"),
+        ({"gate": {"paths": ["*.js, *.ts, *.go, *.rb, *.py"]}}, "more than 4"),
         ({"qa": {"scope": "shop/**, ../shared/**"}}, "top of the repository"),
     ],
 )
@@ -70,3 +63,25 @@ async def test_a_summary_outlives_a_review_with_nothing_new_to_read(story):
 def test_a_value_in_an_html_attribute_is_part_of_the_address():
     text = '<p><a href="https://ci.example/{{head_ref}}">Log</a></p>'
     assert filled(text, {"head_ref": "topic"}) == '<p><a href="https://ci.example/topic">Log</a></p>'
+
+
+async def test_a_file_that_leaves_a_scope_is_read_by_its_reviewer(story):
+    lines = "".join(f"step_{number} = {number}\n" for number in range(30))
+    story.repo.advance({"src/auth/login.py": lines})
+    await use(
+        story,
+        "opened gate:yes security publish",
+        alone=False,
+        gate={"paths": ["src/auth/**"]},
+        security={"scope": "src/auth/**"},
+    )
+    story.model.answer = scripted(security=[[report("src/web/entry.py", "ok = True", "Check the tenant")]])
+    pull = await story.reviewed({"src/auth/login.py": None, "src/web/entry.py": lines + "ok = True\n"})
+    assert pull.conclusion == "failure"
+    [run] = await runs_of(story, pull)
+    assert run.steps["security"].output["findings"]
+
+
+def test_a_value_before_an_arrow_in_html_is_text():
+    text = "<details><summary>{{pr_title}} -> {{base_ref}}</summary>\n\nMore\n\n</details>"
+    assert "Fix the tax" in filled(text, {"pr_title": "Fix the tax", "base_ref": "main"})

@@ -14,7 +14,7 @@ from app.source import globs
 from app.store.errors import Refused
 from tests.pipelines.drawing import drawn
 
-KNOWN = Known(["qa", "security", "performance"], ["lint"], globs.check)
+KNOWN = Known(["qa", "security", "performance"], ["lint"], globs.check, globs.check_scope)
 LINE, FOCUS = "opened qa publish", {"prompt": "Look at {{focus}}"}
 NOTED = "opened qa note publish"
 SUNDAY = datetime(2027, 1, 3, 12, tzinfo=UTC)

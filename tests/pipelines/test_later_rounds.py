@@ -6,11 +6,12 @@ from app.review.actions import pipeline_actions
 from app.review.round import schedules
 from app.review.workspace import template_actions
 from tests.fakes.model import Reply
-from tests.fakes.panel import report, scripted
+from tests.fakes.panel import bug, report, scripted
 from tests.pipelines.drawing import act, runs_of, use
 
 CLEAN = {"tax.py": "RATE = 0.2\n"}
 RISKY = {"filters": {"labels": ["risky"]}}
+MAIN = {"filters": {"branches": ["main"]}}
 ONLY_AUTH = {"paths": ["src/auth/**"]}
 FINDS = scripted(security=[[report("tax.py", "RATE = 0.2", "Check the tenant")]])
 
@@ -133,17 +134,6 @@ async def test_each_trigger_whose_filter_matches_fires(story):
     assert (pull.conclusion, "security" in story.seats) == ("failure", True)
 
 
-async def test_becoming_ready_again_is_an_update(story):
-    await use(story, "updated security publish", alone=False)
-    pull = await story.reviewed(CLEAN)
-    await story.after(pull.convert_to_draft())
-    await story.after(pull.ready())
-    assert [run.event for run in await runs_of(story, pull, "pr_review")] == [
-        "ExternalPrDetected",
-        "PullRequestUpdated",
-    ]
-
-
 async def test_a_step_that_failed_at_the_opening_is_not_cleared_by_a_push_down_another_route(story):
     await use(story, "opened security panel publish", "updated panel", name="pr_review", alone=False, seen=1)
     story.model.answer = scripted(security=lambda _: Reply(status=404))
@@ -151,3 +141,99 @@ async def test_a_step_that_failed_at_the_opening_is_not_cleared_by_a_push_down_a
     assert pull.conclusion == "action_required"
     await story.after(pull.push({"notes.txt": "Unrelated.\n"}))
     assert pull.conclusion == "action_required"
+
+
+async def test_a_new_template_with_a_branch_filter_leaves_an_older_check_alone(story):
+    pull = await story.reviewed({"ratio.py": bug()})
+    await story.after(pull.push({"a.py": "a = 1\n"}))
+    await use(story, "opened security publish", alone=False, opened=MAIN)
+    await story.after(pull.comment("maintainer", "/quorum dismiss F1 It cannot be zero."))
+    assert pull.conclusion == "success", said(pull)
+
+
+async def test_a_new_opening_template_does_not_greet_older_pull_requests(story):
+    pull = await story.reviewed(CLEAN)
+    await use(story, "opened note publish", alone=False, opened=MAIN)
+    await story.after(pull.push({"a.py": "a = 1\n"}))
+    assert len(await runs_of(story, pull)) == 0
+
+
+async def test_new_rules_are_applied_after_a_pull_request_was_ready_again(story):
+    await use(story, "opened panel publish")
+    pull = await story.reviewed(CLEAN)
+    await story.after(pull.convert_to_draft())
+    await story.after(pull.ready())
+    story.repo.advance({"AGENTS.md": "Prices are in cents.\n"})
+    await story.settled()
+    assert pull.conclusion == "success", said(pull)
+
+
+async def test_a_full_review_passes_after_a_pull_request_was_ready_again(story):
+    await use(story, "opened panel publish", "updated qa publish")
+    pull = await story.reviewed(CLEAN)
+    await story.after(pull.convert_to_draft())
+    await story.after(pull.ready())
+    await story.after(pull.comment("maintainer", "/quorum review full"))
+    await story.after(pull.comment("maintainer", "/quorum review"))
+    assert pull.conclusion == "success", said(pull)
+
+
+async def test_a_template_switched_on_during_a_draft_runs_when_it_is_ready(story):
+    await use(story, "opened security publish", alone=False)
+    await act(story, template_actions.switch, "own", False)
+    story.model.answer = FINDS
+    pull = await story.reviewed(CLEAN)
+    await story.after(pull.convert_to_draft())
+    await act(story, template_actions.switch, "own", True)
+    await story.after(pull.ready())
+    assert pull.conclusion == "failure", said(pull)
+
+
+async def test_a_label_fires_the_update_trigger_that_shares_a_step_with_the_opening(story):
+    await use(story, "opened security publish", "updated security", alone=False, updated=RISKY)
+    pull = await story.reviewed({"a.py": "a = 1\n"})
+    story.model.answer = FINDS
+    await story.after(pull.push(CLEAN))
+    await story.after(pull.label("risky"))
+    assert pull.conclusion == "failure", said(pull)
+
+
+async def test_a_label_fires_the_opening_trigger_that_shares_a_step_with_updates(story):
+    await use(story, "opened security publish", "updated security", alone=False, opened=RISKY)
+    story.model.answer = FINDS
+    pull = await story.reviewed(CLEAN)
+    await story.after(pull.label("risky"))
+    assert pull.conclusion == "failure", said(pull)
+
+
+async def test_a_label_fires_no_update_trigger_before_an_update(story):
+    again = {"type": "comment", "text": "New commits on a risky change."}
+    await use(
+        story, "opened note publish", "updated again publish", alone=False, opened=RISKY, updated=RISKY, again=again
+    )
+    pull = await story.reviewed(CLEAN)
+    await story.after(pull.label("risky"))
+    assert [run.event for run in await runs_of(story, pull)] == ["ExternalPrDetected"]
+
+
+async def test_an_opening_that_ran_is_not_repeated_for_a_second_label(story):
+    def labelled(name):
+        return {"type": "trigger", "event": "ExternalPrDetected", "filters": {"labels": [name]}}
+
+    await use(
+        story, "slow security publish", "risky security", alone=False, slow=labelled("slow"), risky=labelled("risky")
+    )
+    pull = await story.reviewed(CLEAN, labels=["risky"])
+    await story.after(pull.label("slow"))
+    await story.after(pull.push({"a.py": "a = 1\n"}))
+    assert len(await runs_of(story, pull)) == 1
+
+
+async def test_a_panel_that_a_label_started_reads_again_in_a_full_review(story):
+    await use(story, "opened panel publish", "updated qa publish", opened=RISKY)
+    pull = await story.after(story.repo.open(CLEAN))
+    await story.after(pull.push({"a.py": "a = 1\n"}))
+    await story.after(pull.label("risky"))
+    story.model.requests.clear()
+    await story.after(pull.comment("maintainer", "/quorum review full"))
+    assert (pull.conclusion, story.seats) == ("success", ["engineer", "qa"])

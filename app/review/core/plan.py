@@ -69,10 +69,10 @@ class _Planner:
     def _read_again(self, prepared: Prepared) -> None:
         """A full review or new rules void the readings of steps that this round does not run, too."""
         concurrency = prepared.rules.settings.review_concurrency
-        for key, assignment in required.asked_earlier(self.state, prepared.rules):
+        for key, assignments in required.asked_earlier(self.state, prepared):
             step = batching.ReviewStep(self.state, prepared, key, concurrency, again=False)
             tried = {pair for task in self.tasks if task.step != key for pair in task.readings}
-            unread = [reading for reading in step.unread([assignment]) if reading.key not in tried]
+            unread = [reading for reading in step.unread(assignments) if reading.key not in tried]
             self.plan.new_tasks.extend(step.new_tasks(self.tasks, unread))
 
     def _advance(self, *, for_lead: bool) -> bool:
@@ -161,7 +161,7 @@ class _Planner:
         if isinstance(node, Panel):
             return self._agents_result(run, node, lambda _: True)
         own = stages[0][0]
-        return self._agents_result(run, node, lambda each: own.agent in each.agents and own.covers(each.place.path))
+        return self._agents_result(run, node, lambda f: own.agent in f.agents and prepared.is_for(own, f.place.path))
 
     def _verify(self, prepared: Prepared, step: str) -> bool:
         """True once no agent is at work, and the lead has had every finding before it."""

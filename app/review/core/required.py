@@ -62,7 +62,7 @@ def _missing_readings(state: State, prepared: Prepared, errors: dict[tuple[str, 
     """A hunk that is assigned to nobody still needs a reading by someone."""
     assignments = _assignments(state, prepared)
     for hunk in prepared.hunks:
-        readings = [Reading(hunk, each) for each in assignments if prepared.is_for(each, hunk)]
+        readings = [Reading(hunk, each) for each in assignments if prepared.is_for(each, hunk.path)]
         if not (readings or prepared.readers[hunk.key]):
             yield _no_reviewer(state).model_copy(update={"paths": [hunk.path]})
         for reading in readings:
@@ -112,13 +112,18 @@ def asked_for(state: State, rules: Rules) -> list[Assignment]:
     return [each for each in state.round.assignments if rules.agent(each.agent)]
 
 
-def asked_earlier(state: State, rules: Rules) -> Iterator[tuple[str, Assignment]]:
-    """The reviewers that a person or a step asked for earlier at this head, each with the key of its step, if any."""
-    yield from (("", each) for each in asked_for(state, rules) if not each.asked_by)
+def asked_earlier(state: State, prepared: Prepared) -> Iterator[tuple[str, list[Assignment]]]:
+    """The reviewers that a person or a step asked for earlier at this head, with the key of their step, if any."""
+    asked = asked_for(state, prepared.rules)
+    yield "", [each for each in asked if not each.asked_by]
     for route in state.routes:
-        for node in (node for node in route.steps if isinstance(node, Reviewer) and rules.agent(node.agent)):
-            if (run := route.last_try(node)) and route.succeeded(node) and run.round_id != state.round.id:
-                yield run.key(node.id), assignment_of(node)
+        for node in filter(route.succeeded, route.steps):
+            if not (run := route.last_try(node)) or run.round_id == state.round.id:
+                continue
+            if isinstance(node, Panel):
+                yield run.key(node.id), [*panel(prepared.rules, prepared.change), *asked]
+            elif isinstance(node, Reviewer) and prepared.rules.agent(node.agent):
+                yield run.key(node.id), [assignment_of(node)]
 
 
 def may_post(state: State) -> bool:

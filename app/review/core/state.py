@@ -44,10 +44,10 @@ class Prepared:
         return validity.valid_readers(self.hunks, self.rules)
 
     def readings(self, assignments: Sequence[Assignment]) -> list[Reading]:
-        return [Reading(hunk, each) for each in assignments for hunk in self.hunks if self.is_for(each, hunk)]
+        return [Reading(hunk, each) for each in assignments for hunk in self.hunks if self.is_for(each, hunk.path)]
 
-    def is_for(self, assignment: Assignment, hunk: StoredHunk) -> bool:
-        return assignment.covers(hunk.path, self._old_paths.get(hunk.path))
+    def is_for(self, assignment: Assignment, path: str) -> bool:
+        return assignment.covers(path, self._old_paths.get(path))
 
     @cached_property
     def _old_paths(self) -> dict[str, str | None]:

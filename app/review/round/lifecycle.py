@@ -169,18 +169,15 @@ async def _start_if_due(tx: Tx, before: Space, space: Space, last: Round | None,
     filtered_anew = (before.labels, before.title) != (space.labels, space.title)
     if space.last_trigger_key and filtered_anew and left_out:
         space = await spaces.update(tx, space.id, last_trigger_key="")  # so that it stays due even with `quietly`
-    if space.last_trigger_key == "" and (before.draft or before.state != "open"):  # it is ready again
-        space = await spaces.update(tx, space.id, event=spaces.UPDATED)
     if space.last_trigger_key != space.trigger_key:
         if not quietly:
             await start_templates(tx, space, Request(), any_event=False)
     elif before.labels != space.labels:
-        stored = await templates.every(tx)
-        already, now = (
-            templates.distinct(each for event in space.events for each in templates.listening(stored, [event], payload))
-            for payload in (before.payload, space.payload)
-        )
-        anew = templates.distinct([*already, *now])[len(already) :]
+        stored, here = await templates.every(tx), await runs.on(tx, *await rounds.ids_at_this_head(tx, space))
+        now = templates.listening(stored, space.events, space.payload)
+        now += templates.listening(stored, [space.opening_event], space.payload)
+        anew = [each for each in now if not templates.admits(each[1].filters, before.payload)]
+        anew = templates.distinct(anew, [(run.template, step) for run in here for step in run.graph.after(run.trigger)])
         if fired := await _drop_disabled(tx, space, anew):
             await start(tx, space, fired, Request(by=last.request.by if last else None))
 

@@ -236,6 +236,13 @@ async def last_outcomes(tx: Tx, space_id: int, event: str) -> dict[tuple[str, st
     return {(template, node): status for template, node, status in await tx.fetch(query, space_id, event)}
 
 
+async def first_payload(tx: Tx, space_id: int) -> dict[str, Any]:
+    """The pull request as its first pipeline run saw it. Empty if it has had none."""
+    query = """SELECT payload FROM pipeline_runs run JOIN rounds ON rounds.id = round_id
+               WHERE space_id = $1 AND event NOT IN ('manual', 'schedule') ORDER BY run.id LIMIT 1"""
+    return dict(await tx.fetchval(query, space_id) or {})
+
+
 async def update(tx: Tx, round_id: int, **values: object) -> Round:
     changes = ", ".join(f"{column} = ${number}" for number, column in enumerate(values, 2))
     [row] = await tx.fetch(f"UPDATE rounds SET {changes} WHERE id = $1 RETURNING {COLUMNS}", round_id, *values.values())

@@ -9,6 +9,7 @@ from typing import Any
 from urllib.parse import quote
 
 from markdown_it import MarkdownIt
+from markdown_it.token import Token
 
 from app.pipelines import placeholders
 from app.pipelines.graph import Comment
@@ -43,12 +44,16 @@ def _writers(text: str) -> list[Callable[[str], str]]:
     numbers = count()
     numbered, total = placeholders.PLACEHOLDER.subn(lambda _: f"placeholder{next(numbers)}here", text)
     kinds = {
-        int(number): "in_tag" if tag_end and token.type == "html_block" else token.type
+        int(number): token.type
         for block in MarkdownIt("commonmark").enable("table").parse(numbered)
         for token in block.children or [block]
-        for number, tag_end in re.findall(r"placeholder(\d+)here(?=([^<>]*>)?)", token.content)
+        for number in re.findall(r"placeholder(\d+)here", _outside_tags(token))
     }
     return [WRITERS.get(kinds.get(number), _in_address) for number in range(total)]
+
+
+def _outside_tags(token: Token) -> str:
+    return re.sub(r"<[a-zA-Z][^<>]*>", "", token.content) if token.type == "html_block" else token.content
 
 
 def _words(value: Any) -> str:

@@ -27,7 +27,8 @@ async def save(tx: Tx, actor: str, name: str, graph: Graph, *, enabled: bool, se
             "A template's name has letters, digits, - and _, starts with a letter, and has 40 at most."
         ) from None
     roster = [agent.name for agent in await agents.every(tx) if agent.name != agents.LEAD]
-    await asyncio.to_thread(_check, name, graph, Known(roster, await scripts.every(tx), globs.check_scope))
+    known = Known(roster, await scripts.every(tx), globs.check, globs.check_scope)
+    await asyncio.to_thread(_check, name, graph, known)
     await _put(tx, actor, verb, name, graph, enabled, seen)
     return name
 
