@@ -129,6 +129,8 @@ def _price(model: str, read: int, cached: int, written: int) -> float | None:
     import genai_prices
 
     usage = genai_prices.Usage(input_tokens=read, cache_read_tokens=cached, output_tokens=written)
-    with contextlib.suppress(LookupError):
-        return float(genai_prices.calc_price(usage, model.partition(":")[2]).total_price)
+    provider, _, name = model.partition(":")
+    for seller in provider, None:  # a gateway may serve another provider's model
+        with contextlib.suppress(LookupError):
+            return float(genai_prices.calc_price(usage, name.rpartition("=")[2], provider_id=seller).total_price)
     return None

@@ -25,6 +25,8 @@ MAX_PATCH_FILES = 3000
 PATCH_SECONDS, PATCH_MEGABYTES = 30, 256  # git holds each patched file, and many paths can share one large blob
 # With these a small diff could stand for any amount of content.
 _EXPANDING = re.compile(rb"(?m)^(GIT binary patch|copy from |(Binary files|Files) .* differ$)")
+_NO_PREFIXES = re.compile(rb"(?m)^diff --git (.{1,1000}) \1$")  # git would drop the first folder of each path
+_FILE_HEADER = re.compile(rb"(?m)^--- .*\n\+\+\+ .*\n(?=@@ )")
 # With these, the same tree on the same parent is always the same commit.
 SIGNATURE = {
     f"GIT_{role}_{name}": value
@@ -220,12 +222,19 @@ async def patched_paths(git_dir: Path, diff: bytes) -> list[str]:
         raise SourceError(f"it is over the limit of {MAX_PATCH_BYTES >> 20} MB.")
     if _EXPANDING.search(diff):
         raise SourceError("it has a binary patch or a copy. Make it with `git diff --text --no-renames`.")
+    if _NO_PREFIXES.search(diff):
+        raise SourceError("its paths have no prefixes. Make it with `git diff --src-prefix=a/ --dst-prefix=b/`.")
     if not diff.strip():
         return []
+    _, *hunks = _FILE_HEADER.split(diff)
+    changed_lines = len(re.findall(rb"(?m)^(?!-- $)[+-]", b"".join(hunks)))  # `git format-patch` ends with "-- "
     named: set[str] = set()
     for direction in [], ["--reverse"]:
         listed = await _apply(git_dir, diff, "--numstat", "-z", *direction)
-        counts = Counter(decode_path(entry.split(b"\t", 2)[2]) for entry in listed.split(b"\0")[:-1])
+        files = [entry.split(b"\t", 2) for entry in listed.split(b"\0")[:-1]]
+        if changed_lines > sum(int(added) + int(removed) for added, removed, _ in files):  # git would ignore the rest
+            raise SourceError("a hunk has more lines than its header says. Send the output of `git diff` as it is.")
+        counts = Counter(decode_path(path) for _, _, path in files)
         # A file that becomes a link is named twice: once removed, and once added.
         if len(counts) > MAX_PATCH_FILES or max(counts.values(), default=0) > 2:
             raise SourceError(f"it names more than {MAX_PATCH_FILES:,} files, or one file again and again.")
