@@ -15,7 +15,8 @@ from app.engine.wording import storable
 OVERFLOW = re.compile(
     r"exceeds? (the )?(context (window|limit)|available context size|maximum number of tokens)"
     r"|(prompt|input) is too long|max_\w*tokens must be at least 1"
-    r"|input token count.{0,40}exceeds|maximum context length is|request too large"
+    r"|input token count.{0,40}exceeds|maximum (context|prompt) length is|request too large"
+    r"|longer than the (maximum model|model's context) length|context length of only"
     r"|max_\w*tokens.{0,80}[\s:=(]-\d|-\d+ is less than the minimum.{0,20}max_\w*tokens",
     re.IGNORECASE,
 )

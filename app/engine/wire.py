@@ -12,7 +12,7 @@ from functools import partial
 from typing import cast
 
 import httpx2
-from pydantic import TypeAdapter
+from pydantic import TypeAdapter, ValidationError
 from pydantic_ai import exceptions, messages
 from pydantic_ai.direct import model_request_stream
 from pydantic_ai.models import ModelRequestParameters
@@ -89,6 +89,9 @@ class Wire:
             if refusal := refusal_in(error, self.endpoint):
                 return Entry(len(history), "assistant", refusal, model=self.endpoint.model, finish="refused")
             raise explain(error, self.endpoint) from None
+        except ValidationError as error:  # its words would quote the reply
+            said = f"its reply is no valid {error.title}"
+            raise ModelError("unavailable", transient=True, model=self.endpoint.model, said=said) from None
         except self._client.sign_in_errors as error:  # their own words can quote a secret
             raise ModelError("sign_in", transient=True, model=self.endpoint.model, said=type(error).__name__) from None
         return self._entry(response, prompt, history, "overflow" if was_cut else _finish(response))

@@ -388,3 +388,17 @@ async def test_spend_is_summed_by_account_and_date_within_the_workspace(desk):
     assert await desk.sql(run_logs.spend, charged_to=[]) == await desk.sql(run_logs.spend, since=soon) == nothing
     async with desk.db.workspace(2) as tx:
         assert (await run_logs.spend(tx), await run_logs.transcript(tx, log.id)) == (nothing, [])
+
+
+OVERFLOWS = {
+    "xai": "This model's maximum prompt length is 131072 but the request contains 537812 tokens.",
+    "lm_studio": "Trying to keep the first 9000 tokens when context the overflows. However, the model is loaded with "
+    "context length of only 4096 tokens, which is not enough.",
+    "vllm": "The decoder prompt (length 9000) is longer than the maximum model length of 4096.",
+    "together": "The input (9000 tokens) is longer than the model's context length (4096 tokens).",
+}
+
+
+@pytest.mark.parametrize("server", OVERFLOWS)
+async def test_a_servers_overflow_is_taken_for_one(desk, server):
+    assert (await desk.run(Reply(status=400, error=OVERFLOWS[server]))).stop_reason == "overflow"
