@@ -12,6 +12,11 @@ SCOPES = {
     "Code in legacy/** is frozen.": ["legacy/**"],
     "In `db/` and *.sql, names are singular": ["db/", "*.sql"],
     "*.sql: names are singular": ["*.sql"],
+    "In src/**/*.{ts,tsx}, money is in cents": ["src/**/*.{ts,tsx}"],
+    "**Important**: money is in cents": [],
+    "In *all* handlers, money is in cents": [],
+    "In src/**; money is in cents": ["src/**"],
+    'In "src/**", money is in cents': ["src/**"],
 }
 
 
