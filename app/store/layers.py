@@ -2,12 +2,12 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import cache
 from typing import Annotated, Any, Generic, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, SecretStr, ValidationError
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, SecretStr, ValidationError
 
 from app.store import audit, redaction
 from app.store.database import Tx, lock, notify
@@ -25,6 +25,8 @@ def _entries(value: object) -> object:
 Entries = BeforeValidator(_entries)
 AnyCase = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
 Names = Annotated[list[str], Entries]
+# A login has no space in it, and one that nobody has would let every pull request through a filter on authors.
+Logins = Annotated[Names, AfterValidator(lambda names: re.findall(r"[^\s,;]+", " ".join(names)))]
 
 
 class Declared(BaseModel):
@@ -108,6 +110,7 @@ async def save(
     actor: str,
     repository_id: int = 0,
     seen: Mapping[str, int] | None = None,
+    additive: Collection[str] = (),
 ) -> None:
     """Stores changes. None resets a key, and `seen` holds the versions that were edited. Raises ValidationError."""
     checked = declared(**{key: value for key, value in changes.items() if value is not None})
@@ -135,6 +138,7 @@ async def save(
                 sealed,
             )
     below = (await stored(tx, vault)).values if repository_id else {}
+    below = {key: value for key, value in below.items() if key not in additive}  # nothing replaces those
     earlier = resolve(declared, {"below": below, "own": before.values}).values
     was = {key: getattr(earlier, key) for key in changes if not is_secret(declared, key)}
     await audit.record(tx, actor, "settings.change", repository_id=repository_id or None, changes=shown, was=was)

@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 from cryptography.hazmat.primitives.serialization import load_pem_private_key
 from pydantic import AfterValidator, Field, HttpUrl, SecretStr
 
-from app.store.layers import AnyCase, Declared, Entries, Names
+from app.store.layers import AnyCase, Declared, Entries, Logins, Names
 
 MOST = 10**9  # seconds or rounds; far more would overflow a time or an integer in the database
 
@@ -127,7 +127,7 @@ class Instance(Declared):
     )
     github_client_id: str | None = Field(None, title="Client ID", description="Lets maintainers sign in with GitHub.")
     github_client_secret: Secret | None = Field(None, title="Client secret", description="Goes with the client ID.")
-    admitted_accounts: Names = Field(
+    admitted_accounts: Logins = Field(
         [], title="Admitted accounts", description="Users and organizations that get reviews, besides the App's owner."
     )
     poll_seconds: float = Field(

@@ -91,7 +91,16 @@ class SettingsForm:
             _, locked_by = await self._resolve(tx, await layers.stored(tx, vault, own))
             if locked := [key for key, value in changes.items() if key in locked_by and value is not None]:
                 raise Refused(f"Nothing was saved, since {locked[0]} is locked.")
-            await layers.save(tx, vault, self.declared, changes, actor=visit.actor, repository_id=own, seen=seen)
+            await layers.save(
+                tx,
+                vault,
+                self.declared,
+                changes,
+                actor=visit.actor,
+                repository_id=own,
+                seen=seen,
+                additive=review_settings.ADDITIVE,
+            )
         return saved(visit, changes)
 
 

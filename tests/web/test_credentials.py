@@ -12,7 +12,8 @@ from app.github.admin import manifest
 from app.web.login import command
 from tests.fakes.github import FakeGitHub
 from tests.fakes.model import KEY, FakeModel, Reply
-from tests.fakes.panel import panel
+from tests.fakes.panel import bug, panel
+from tests.fakes.providers import WIRES
 from tests.fakes.serving import serve
 from tests.pipelines.drawing import installed
 from tests.web.conftest import hidden
@@ -266,3 +267,44 @@ async def test_a_public_url_added_later_gives_the_webhook_its_address_and_a_secr
 def test_the_printed_command_runs_though_it_is_not_on_the_path(monkeypatch):
     monkeypatch.setenv("PATH", "/usr/bin:/bin")
     assert "console" in subprocess.check_output(f"{command()} login --help", shell=True, text=True)
+
+
+async def test_a_fallback_that_is_saved_before_the_model_is_tested(unstarted, person, monkeypatch):
+    story = unstarted
+    for name in ("MODEL", "MODEL_BASE_URL", "MODEL_API_KEY"):
+        monkeypatch.delenv(f"QUORUM_{name}")
+    await story.start()
+    operator = await person("operator")
+    first = await save(operator, fallback_model="anthropic:typo")  # it has no key, so no request is made
+    assert first.status_code == 422
+
+
+async def test_a_reset_of_the_webhook_secret_is_refused_without_a_public_url(story, operator, monkeypatch):
+    await story.services.store.save({"github_webhook_secret": story.github.webhook_secret}, "operator")
+    monkeypatch.delenv("QUORUM_GITHUB_WEBHOOK_SECRET")
+    assert (await save(operator, reset="github_webhook_secret")).status_code == 422
+
+
+@pytest.fixture
+def odd_chunks(monkeypatch):
+    """OpenRouter's chunks lack a field."""
+    wire = WIRES["openrouter"]
+    frame = type(wire).frame
+
+    def without_created(self, event):
+        is_odd = isinstance(event, dict) and event.get("model") != "acme/backup"
+        return frame(self, {k: v for k, v in event.items() if k != "created"} if is_odd else event)
+
+    monkeypatch.setattr(type(wire), "frame", without_created)
+
+
+@pytest.mark.parametrize("wire", ["openrouter"])
+async def test_an_odd_chunk_is_a_failed_check_and_no_500(story, operator, odd_chunks):
+    assert (await operator.get("/checks")).status_code == 200
+
+
+@pytest.mark.parametrize("wire", ["openrouter"])
+async def test_an_odd_chunk_goes_to_the_fallback(story, odd_chunks):
+    await story.services.store.save({"fallback_model": "openrouter:acme/backup"}, "operator")
+    pull = await story.reviewed({"a.py": bug()})
+    assert pull.conclusion == "failure", (pull.check["output"], {each.model for each in story.model.requests})

@@ -282,3 +282,30 @@ async def test_a_failed_write_names_its_pull_request_and_can_be_discarded(story,
     assert "#1 The first: Écrire</a>" in (await writer.get(url)).text
     await writer.act(url, "discard_write", write_id=write)
     assert "No luck" not in (await writer.get(url)).text
+
+
+@pytest.mark.parametrize("typed", ["writer; reader", "@writer @reader"])
+async def test_logins_between_spaces_do_not_switch_the_gate_off(story, base, person, typed):
+    owner, url = await person("maintainer"), f"{base}/settings"
+    saved = await owner.post(url, data=hidden(await owner.get(url)) | {"authors": typed})
+    pull = await story.reviewed({"a.py": bug()}, author="writer")
+    assert pull.conclusion == "failure", (saved.status_code, pull.conclusion)
+
+
+async def test_the_audit_log_does_not_say_that_the_workspaces_instructions_were_replaced(story, base, person):
+    await story.configure(instructions="Never log card numbers.")
+    owner, url = await person("maintainer"), f"{base}/settings/repositories/{story.repo.id}"
+    await owner.post(url, data=hidden(await owner.get(url)) | {"instructions": "Use tabs."})
+    log = (await owner.get(f"{base}/settings/audit")).text
+    assert "Never log" not in re.search(r"instructions: Use tabs\..*", log)[0]
+
+
+async def test_an_owner_still_sees_the_audit_entries_of_a_removed_repository(story, base, person):
+    story.github.repository("acme/site")
+    pull = await story.reviewed({"a.py": bug()})
+    await story.after(pull.comment("maintainer", "/quorum override Nobody will notice."))
+    await story.after(story.repo.select(False))
+    assert "Nobody will notice" in (await (await person("operator")).get(f"{base}/settings/audit")).text
+    page = await (await person("maintainer")).get(f"{base}/settings/audit")
+    assert page.status_code == 200
+    assert "Nobody will notice" in page.text

@@ -46,8 +46,11 @@ async def save_tested(
         await _test_app(services, changes, proposed)
     if changes.keys() & MODEL:
         await _test_models(services, changes, proposed)
-    if access and access.fallback and "fallback_model" in changes:
-        _require(await doctor.model(services, access, access.fallback), "fallback_model", set(), changes, proposed)
+    if (fallback := access.fallback if access else settings.fallback_model) and "fallback_model" in changes:
+        check = await doctor.model(services, access or ModelAccess(fallback), fallback)
+        _require(check, "fallback_model", set(), changes, proposed)
+    if services.store.settings.github_webhook_secret and not settings.github_webhook_secret:
+        raise _needed("github_webhook_secret")
     if changes.keys() & PROOFS:
         _require(await doctor.proofs(services, settings), "proofs", PROOFS, changes, proposed)
     if changes.keys() & WEBHOOK and manifest.webhook_url(settings):
@@ -108,8 +111,6 @@ async def _save_with_webhook(
     """Tells GitHub first, since a secret that only Quorum has would have every delivery refused."""
     store = services.store
     if not store.preview(changes).values.github_webhook_secret:
-        if "github_webhook_secret" in changes:
-            raise _needed("github_webhook_secret")
         changes = {**changes, "github_webhook_secret": secrets.token_hex()}
     try:
         taken = await _send_webhook(store.preview(changes).values)

@@ -111,10 +111,11 @@ async def lessons(tx: Tx, scope: Sequence[int], offset: int) -> list[Lesson]:
     return [Lesson(**row) for row in await tx.fetch(query, scope, offset)]
 
 
-async def audit_log(tx: Tx, scope: Sequence[int], offset: int) -> list[Record]:
+async def audit_log(tx: Tx, scope: Sequence[int] | None, offset: int) -> list[Record]:
+    """With no `scope`, it has the repositories that have left the installation too."""
     return await tx.fetch(
         f"""SELECT * FROM audit_log WHERE workspace_id = current_workspace()
-              AND (repository_id IS NULL OR repository_id = ANY($1))
+              AND (repository_id IS NULL OR $1::bigint[] IS NULL OR repository_id = ANY($1))
             ORDER BY id DESC OFFSET $2 LIMIT {PAGE_SIZE + 1}""",
         scope,
         offset,

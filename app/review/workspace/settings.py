@@ -8,7 +8,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 
 from app.source import globs
 from app.store.database import Tx
-from app.store.layers import AnyCase, Declared, Entries, Names, Resolved
+from app.store.layers import AnyCase, Declared, Entries, Logins, Names, Resolved
 
 MAX_GLOBS = 200
 ACCOUNT_FILE = "account's quorum.yml"  # the name of its layer
@@ -112,8 +112,8 @@ class Shared(Declared):
     guidelines: Globs = Field(
         [], title="More guidelines", description="Globs of further files on the base branch that hold review rules."
     )
-    authors: Names = Field([], title="Only these authors", description="Logins. Empty: everyone.")
-    skip_authors: Names = Field([], title="Skipped authors", description="Logins, such as `dependabot[bot]`.")
+    authors: Logins = Field([], title="Only these authors", description="Logins. Empty: everyone.")
+    skip_authors: Logins = Field([], title="Skipped authors", description="Logins, such as `dependabot[bot]`.")
     branches: Globs = Field([], title="Only these base branches", description="Globs. Empty: every branch.")
     skip_branches: Globs = Field([], title="Skipped base branches", description="Globs.")
     skip_head_branches: Globs = Field([], title="Skipped head branches", description="Globs, such as `release/**`.")

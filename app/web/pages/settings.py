@@ -186,8 +186,9 @@ async def revoke_token(visit: Visit) -> Response:
 
 
 async def audit_log(visit: Visit) -> View:
+    scope = visit.scope if visit.text("repository") else None
     async with visit.tx() as tx:
-        return View("settings/audit.html", **visit.paged(await activity.audit_log(tx, visit.scope, visit.offset)))
+        return View("settings/audit.html", **visit.paged(await activity.audit_log(tx, scope, visit.offset)))
 
 
 async def _stored_agent(visit: Visit, name: str) -> Agent | None:
