@@ -200,6 +200,10 @@ async def _ensure_review(services: Services, job: CheckGroup, number: int, head_
 async def _member(tx: Tx, group: Group, number: int) -> Member:
     space, head_sha = await spaces.find(tx, group.repository_id, number), group.pulls[number]
     round = await rounds.current(tx, space) if space and space.head_sha == head_sha else None
+    if space and round and space.state == "merged" and not round.verdict:  # its own merge may have started that one
+        round = next(
+            (each for each in await rounds.of(tx, space.id) if each.verdict and each.head_sha == head_sha), round
+        )
     if not (space and round) or round.base_ref == group.base_ref:
         return Member(number, head_sha, round)
     counts = round.open or await _followed_rules_of(tx, space, round, group.base_ref)

@@ -138,7 +138,7 @@ async def override(tx: Tx, space_id: int, actor: str, reason: str) -> None:
         await spaces.update(tx, space.id, last_trigger_key=space.trigger_key)
         round = await lifecycle.open_round(tx, space, Request(by=actor))
     prepared = await loading.change_now(tx, space)
-    given = Override(by=actor, reason=reason, diff=prepared.diff if prepared else "")
+    given = Override(by=actor, reason=reason, diff=prepared.fingerprint if prepared else "")
     await rounds.update(tx, round.id, override=given)
     await spaces.say(tx, space.id, to_space("acted", actor=actor, did="overrode the check", reason=reason))
     if round.open:

@@ -8,6 +8,7 @@ from app.review.core.state import Prepared, Reading, State
 from app.review.storage.assignments import Assignment, digest
 from app.review.storage.findings import Finding
 from app.review.storage.readings import StoredHunk
+from app.review.storage.rules import Rules
 from app.review.storage.tasks import Task
 from app.review.workspace.agents import LEAD
 from app.source.diff.parts import size, split
@@ -103,9 +104,12 @@ def _due(state: State, prepared: Prepared) -> tuple[list[Finding], bool]:
 
     if due := list(filter(is_due, state.unruled)):
         return due, False
-    dismissed = (each for each in state.findings if times[each.number] == 1 and each.status == "dismissed")
-    doubted = (each for each in dismissed if each.priority.serious and not each.answered)
-    return [each for each in doubted if prepared.rules.level(each.place.path) == "thorough"], True
+    return [f for f in state.findings if times[f.number] == 1 and needs_second_opinion(f, prepared.rules)], True
+
+
+def needs_second_opinion(finding: Finding, rules: Rules) -> bool:
+    is_doubted = finding.status == "dismissed" and finding.priority.serious and not finding.answered
+    return is_doubted and rules.level(finding.place.path) == "thorough"
 
 
 def _by_context(due: Sequence[Finding], tasks: Sequence[Task], prepared: Prepared) -> dict[str, list[Finding]]:

@@ -49,7 +49,7 @@ def rule(finding: Finding, decision: Decision, ruling: Ruling, at: Circumstances
     if may_be_fixed or (decision.ruling == "dismiss" and not protected):
         return _closed(finding, ruling, at, fixed=may_be_fixed)
     if not protected and (original := _original(finding, decision, at.related)):
-        original = _escalated(transitions.agree(original, finding), finding.priority, at.rules)
+        original = transitions.escalate(transitions.agree(original, finding), finding.priority)
         return [transitions.merge_into(finding, original, ruling, diff), original]
     if not finding.anchored:
         raise ToolError(to_model("needs_anchor", finding=finding))
@@ -68,44 +68,51 @@ def _reworded(finding: Finding, decision: Decision, at: Circumstances, *, may_lo
     priority = priority if may_lower else min(priority, finding.priority)
     if finding.status == "proposed" and finding.posted_in is None:
         return transitions.revise(finding, title, body, priority)
-    finding = _escalated(finding, priority, at.rules)
+    finding = transitions.escalate(finding, priority)
     # On the same code, other words alone are not worth a reply.
     code_changed = finding.last_confirmed_diff != at.change.fingerprint
     worth_a_reply = priority != finding.priority or code_changed or not finding.posted_in
     if not worth_a_reply or (title, body, priority) == finding.wording:
         return finding
-    return transitions.restate(finding, title, body, priority, _basis(finding, finding.last_whole_diff, at))
+    basis = _basis(finding, finding.last_whole_diff, at, anywhere=not code_changed and priority != finding.priority)
+    return transitions.restate(finding, title, body, priority, basis)
 
 
 def _closed(finding: Finding, ruling: Ruling, at: Circumstances, *, fixed: bool) -> list[Finding]:
     # Nothing can have fixed what was found in this round, and a dismissal may get a second opinion.
     fixed = fixed and finding.round_id != ruling.round_id
     cited = set() if fixed else {int(number) for number in re.findall(r"\bL(\d{1,18})\b", ruling.reason)}
-    basis = _basis(finding, finding.last_confirmed_diff, at, fixed=fixed)
+    basis = _basis(finding, finding.last_confirmed_diff, at, fixed=fixed, anywhere=not fixed)
     ruling = ruling.model_copy(update={"basis": basis, "lessons": sorted(cited & at.rules.lessons.keys())})
     closed = transitions.close(finding, ruling, at.change.fingerprint, fixed=fixed)
-    # A new finding cannot go away with an older one, nor at the word of a lead who never saw it.
+
+    def outlasts(duplicate: Finding, merged: Ruling) -> bool:
+        """A new finding cannot go away with an older one, nor at the word of a lead who never saw it."""
+        if duplicate.round_id == ruling.round_id:
+            return finding.status == "open" or merged.run_id != ruling.run_id
+        # A fix that leaves its lines as they were may have missed it.
+        is_untouched = transitions.is_as_ruled(duplicate, at.rules.head)
+        return fixed and is_untouched and duplicate.priority.serious and ruling.round_id is not None
+
     return [closed] + [
         transitions.reconsider(other)
         for other in at.related
-        if other.ruling and other.ruling.duplicate_of == finding.number and other.round_id == ruling.round_id
-        if finding.status == "open" or other.ruling.run_id != ruling.run_id
+        if other.ruling and other.ruling.duplicate_of == finding.number and outlasts(other, other.ruling)
     ]
 
 
-def _basis(finding: Finding, since: str, at: Circumstances, *, fixed: bool = False) -> Basis:
-    """Whatever differs since the finding was confirmed may be what the ruling rests on."""
+def _basis(finding: Finding, since: str, at: Circumstances, *, fixed: bool = False, anywhere: bool = False) -> Basis:
+    """Whatever differs since the finding was confirmed may be what the ruling rests on.
+
+    With `anywhere`, the lead takes back what it had confirmed. For a serious finding, any hunk may be the reason.
+    """
     then, now = at.change if since == at.change.fingerprint else at.earlier.get(since), at.change
-    present = sorted(now.edits.keys() - (then.edits if then else {}))
+    rests_on_all = anywhere and finding.status == "open" and finding.priority.serious
+    present = sorted(now.all_keys - then.all_keys if then and not rests_on_all else now.all_keys)
     absent = sorted(then.all_edits - now.all_edits) if then else []
     merge_base = at.rules.merge_base if fixed and not present and not absent else None
     was = "open" if finding.status == "open" else "proposed"
     return Basis(was=was, present=present, absent=absent, merge_base=merge_base)
-
-
-def _escalated(finding: Finding, priority: Priority, rules: Rules) -> Finding:
-    was_folded = finding.status == "open" and not finding.threaded and rules.is_minor(finding)
-    return transitions.escalate(finding, priority, was_folded=was_folded)
 
 
 def _original(finding: Finding, decision: Decision, related: Sequence[Finding]) -> Finding | None:

@@ -115,8 +115,9 @@ class State:
 
     @property
     def rules_changed(self) -> bool:
-        """Since the change was prepared."""
-        return bool(self.prepared and self.present and self.present.differ_from(self.prepared.rules))
+        """Since the change was prepared. After a merge they no longer apply, and may be the change's own."""
+        differ = self.prepared and self.present and self.present.differ_from(self.prepared.rules)
+        return bool(differ) and self.space.state != "merged"
 
     @property
     def unruled(self) -> list[Finding]:

@@ -13,10 +13,10 @@ CLOSED: tuple[Status, ...] = ("fixed", "dismissed", "deferred", "duplicate", "in
 
 
 def confirm(finding: Finding, ruling: Ruling, fingerprint: str) -> Finding:
-    """The ruling that people have seen stays, as does a person's reopening."""
+    """The ruling that people have seen stays, as does a person's reopening. It now holds for this commit."""
     is_public = finding.status == "open" and (finding.posted_in or finding.reopened)
     if is_public and finding.ruling and not finding.ruled_by("program"):
-        ruling = finding.ruling
+        ruling = finding.ruling.model_copy(update={"sha": ruling.sha})
     return _opened(finding, ACTIVE, ruling, fingerprint)
 
 
@@ -50,11 +50,13 @@ def restate(finding: Finding, title: str, body: str, priority: Priority, basis: 
     return finding.model_copy(update={"title": title, "body": body, "priority": priority, "revision": kept})
 
 
-def escalate(finding: Finding, priority: Priority, *, was_folded: bool) -> Finding:
-    """Raises a priority. A finding that was only folded in the check is now due a comment."""
+def escalate(finding: Finding, priority: Priority) -> Finding:
+    """Raises a priority. A finding that has no thread is posted again."""
     if not priority.graver_than(finding.priority):
         return finding
-    return finding.model_copy(update={"priority": priority, "posted_in": None if was_folded else finding.posted_in})
+    return finding.model_copy(
+        update={"priority": priority, "posted_in": finding.posted_in if finding.threaded else None}
+    )
 
 
 def judge_proof(finding: Finding, unrelated: bool | None, *, may_set_aside: bool = True) -> Finding:
@@ -193,5 +195,5 @@ def _opened(finding: Finding, allowed: tuple[Status, ...], ruling: Ruling, finge
 def _ruled(finding: Finding, allowed: tuple[Status, ...], status: Status, ruling: Ruling, **more: str) -> Finding:
     if finding.status not in allowed:
         raise Refused(f"{finding.id} is already {'a duplicate' if finding.status == 'duplicate' else finding.status}.")
-    ruling = ruling if ruling is finding.ruling else ruling.model_copy(update={"code": finding.place.code})
+    ruling = ruling.model_copy(update={"code": finding.place.code})
     return finding.model_copy(update={"status": status, "ruling": ruling, **more})

@@ -49,8 +49,9 @@ class Validity:
         if finding.revision and finding.revision.basis and self._is_rewording_void(finding):
             finding = transitions.restore_posted_wording(finding)
         # A person who cleared the remainder has not cleared the whole.
-        graver = finding.settled_by_people and finding.priority.graver_than(before.priority)
-        if cause := "fix_changed" if graver else self._why_closing_is_void(finding):
+        lost_its_fix = finding.priority.serious and before.revision and not self._holds(before.revision.basis)
+        grew = finding.settled_by_people and (lost_its_fix or finding.priority.graver_than(before.priority))
+        if cause := "fix_changed" if grew else self._why_closing_is_void(finding):
             return transitions.bring_back(finding, self.space.head_sha, to_space(cause))
         return transitions.require_new_ruling(finding) if self._had_other_rules(finding) else finding
 
@@ -94,7 +95,7 @@ class Validity:
         if not (basis and self.rules and self.change):
             return True
         return (
-            all(key in self.change.edits for key in basis.present)
+            self.change.all_keys.issuperset(basis.present)
             and self.change.all_edits.isdisjoint(basis.absent)
             and basis.merge_base in (None, self.rules.merge_base)
         )

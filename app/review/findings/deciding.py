@@ -38,7 +38,8 @@ async def apply(
     related = await findings.around(tx, finding, decision.named)
     after, *others = rulings.rule(finding, decision, ruling, rulings.Circumstances(rules, change, earlier, related))
     await posts.save_finding(tx, space, finding, after)
-    await findings.save(tx, *others)
+    for other in others:
+        await posts.save_finding(tx, space, next(each for each in related if each.number == other.number), other)
     if after.ruling and after.ruling.lessons and finding.active:
         held_back = to_space("held_back", finding=after, lesson=after.ruling.lessons[0])
         await spaces.say(tx, space.id, held_back, finding=after.number)

@@ -3,10 +3,11 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from app.review.core import transitions
+from app.review.core import batching, transitions
 from app.review.findings.recording import on_added_lines
 from app.review.storage.findings import Finding, Place
 from app.review.storage.rounds import Round
+from app.review.storage.rules import Rules
 from app.review.text.wording import to_space
 from app.source.diff.change import Change
 
@@ -14,6 +15,7 @@ from app.source.diff.change import Change
 @dataclass(frozen=True)
 class NewHead:
     change: Change
+    rules: Rules
     places: Mapping[int, Place]  # where each finding's code is now, unless it has gone or not moved
     previous: Round | None  # that prepared the change before
     full: bool  # someone asked for everything to be looked at again
@@ -24,9 +26,18 @@ class NewHead:
     def _followed(self, finding: Finding) -> Finding:
         if finding.number in self.places:
             finding = transitions.move(finding, self.places[finding.number])
+        if self._missed_second_opinion(finding):
+            finding = transitions.reconsider(finding)
         just_left = {self.previous.head_sha, self.previous.merge_base} if self.previous else set()
         code_has_gone = finding.place.sha in just_left - {self.change.head, self.change.base}
         return transitions.require_new_ruling(finding) if self.full or code_has_gone else finding
+
+    def _missed_second_opinion(self, finding: Finding) -> bool:
+        """The round that dismissed it was cut short."""
+        last = self.previous
+        was_cut_short = last is not None and (last.status == "cancelled" or last.halt is not None)
+        is_its_ruling = bool(last and finding.ruling and finding.ruling.round_id == last.id)
+        return was_cut_short and is_its_ruling and batching.needs_second_opinion(finding, self.rules)
 
     def _compared_with_base(self, finding: Finding) -> Finding:
         head = self.change.head

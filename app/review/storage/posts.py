@@ -97,7 +97,7 @@ async def save_finding(tx: Tx, space: Space, before: Finding, after: Finding) ->
     await findings.save(tx, after)
     if after.threaded and after.told_status != before.told_status:
         await put(tx, space, NoteThread(space_id=space.id, finding=after))
-    reworded = after.revision and (after.wording != before.wording or after.revision.basis is None)
+    reworded = after.wording != before.wording or (after.revision and after.revision.basis is None)
     if after.threaded and after.status == "open" and after.last_ruled_diff and reworded:
         await put(tx, space, Restate(space_id=space.id, finding=after, head_sha=space.head_sha))
 

@@ -48,12 +48,12 @@ class RuleEdits(BaseModel):
 
 
 class PreparedChange(BaseModel):
-    fingerprint: str  # a digest of the hunks in their surroundings
-    diff: str = ""  # a digest of the whole change: those hunks, and the files that have none
+    fingerprint: str  # a digest of the hunks in their surroundings, and of the files that have none
     files: list[ChangedFile]
     hunks: int
     edits: dict[str, str] = {}  # each hunk's edit, by its key
     lines: dict[str, HunkLines] = {}  # likewise
+    without_hunks: list[str] = []  # a digest for each such file
     unread: int  # by anyone, when the round began
     alerts: list[Alert]
     new_file_faults: list[Fault] | None  # None unless the change edits the repository file
@@ -66,4 +66,8 @@ class PreparedChange(BaseModel):
 
     @cached_property
     def all_edits(self) -> frozenset[str]:
-        return frozenset(self.edits.values())
+        return frozenset([*self.edits.values(), *self.without_hunks])
+
+    @cached_property
+    def all_keys(self) -> frozenset[str]:
+        return frozenset([*self.edits, *self.without_hunks])

@@ -58,13 +58,13 @@ async def run(work: Work) -> None:
         space = await spaces.update(tx, work.space.id, merge_base=rules.merge_base)
         round = await rounds.update(tx, work.round.id, merge_base=rules.merge_base, rules=rules)
         known = await findings.of(tx, space.id)
-        new_head = NewHead(change, places, await rounds.last_prepared(tx, space.id), round.request.full)
+        new_head = NewHead(change, rules, places, await rounds.last_prepared(tx, space.id), round.request.full)
         followed = new_head.findings(known)
         if reason := await _why_skipped(tx, space, round, rules, prepared, followed):
             return await lifecycle.cancel_round(tx, space, round.id, reason, "skipped")
 
         prepared.unread = await _store_hunks(tx, space, round, rules, change, files)
-        override = await rounds.override_for(tx, round, prepared.diff) or round.override
+        override = await rounds.override_for(tx, round, prepared.fingerprint) or round.override
         await rounds.update(tx, round.id, prepared=prepared, override=override)
         for before, after in zip(known, followed, strict=True):
             await posts.save_finding(tx, space, before, after)
@@ -124,12 +124,12 @@ async def _describe(space: Space, rules: Rules, change: Change, layers: dict[str
     without_hunks = [f"{file.path} {file.blob} {file.note}" for file in change.files if not file.hunks]
     alerts, files = await asyncio.gather(run_checks(change), asyncio.to_thread(list, map(_changed_file, change.files)))
     return PreparedChange(
-        fingerprint=digest(keys),
-        diff=digest([*keys, *without_hunks]),
+        fingerprint=digest([*keys, *without_hunks]),
         files=files,
         hunks=len(keys),
         edits={hunk.key: hunk.edit for hunk in change.hunks},
         lines={hunk.key: _lines(file, hunk) for file in change.files for hunk in file.hunks},
+        without_hunks=[digest([each]) for each in without_hunks],
         unread=0,
         alerts=alerts,
         new_file_faults=new_file.faults if new_file else None,
