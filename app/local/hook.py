@@ -79,12 +79,13 @@ async def pushed(base: str | None, remote: str | None) -> list[Target]:
         if (commit := await clone.find(sha)) and commit not in targets:  # a tag can name a file
             # Use the branch's name if it is still at the commit, so that its findings and dismissals apply.
             head = ref if await clone.find(ref) == commit else commit
-            target = await _new_commits(clone, head, remote, their_ref, their_sha)
-            targets[commit] = Target(base, head) if base and target else target
+            targets[commit] = await _new_commits(clone, head, base, remote, their_ref, their_sha)
     return [target for target in targets.values() if target]
 
 
-async def _new_commits(clone: Clone, head: str, remote: str | None, their_ref: str, their_sha: str) -> Target | None:
+async def _new_commits(
+    clone: Clone, head: str, base: str | None, remote: str | None, their_ref: str, their_sha: str
+) -> Target | None:
     """Returns the part of the head that the remote does not have, if there is any."""
     copy = f"{remote}/{their_ref.removeprefix('refs/heads/')}"
     listing = await clone.git("for-each-ref", "--sort=committerdate", SHORT_NAMES, f"refs/remotes/{remote or ''}")
@@ -100,11 +101,13 @@ async def _new_commits(clone: Clone, head: str, remote: str | None, their_ref: s
     since = await _start(clone, head, [*bases, *theirs, *filter(None, [await clone.find(their_sha)])])
     if since and not await clone.git("rev-list", "-1", f"{since}..{head}"):
         return None
+    if base:
+        return Target(base, head)
     # The copy of a branch that was begun here is no base. One that was fetched may be.
     origin = await clone.created_from(head)
     others = [name for name in theirs if name != copy or not origin or origin.endswith(copy)]
     nearest = upstream or await _start(clone, head, [*([copy] if copy in others else []), *bases, *others])
-    base = upstream or next(iter(defaults), nearest or head)
+    base = upstream or next(filter(None, [nearest if nearest in bases else None, *bases, nearest, *defaults]), head)
     if since and nearest and nearest != base:
         await _check_same_files_ignored(clone, f"{since}...{head}", base, nearest)
     return Target(base, head, since=since, whole=not since)

@@ -230,3 +230,35 @@ async def test_someone_elses_branch_name_does_not_stop_my_push(unstarted, work, 
     commit(work, {"a.py": "a = 1\n"})
     result = await before_push(work, "mine")
     assert result[0] == 0, result
+
+
+async def test_a_hook_that_names_its_base_is_not_told_to_name_it(unstarted, work, origin):
+    advance(work, "develop", IGNORING)
+    work.git("switch", "--create", "feature", "--no-track", "origin/develop")
+    commit(work, CUSTOMERS | {"a.py": "a = 1\n"})
+    line = f"refs/heads/feature {work.git('rev-parse', 'feature')} refs/heads/feature {'0' * 40}\n"
+    result = await quorum(work, "review", "--pushed", "--remote", "origin", "--base", "origin/develop", typed=line)
+    assert result[0] == 0 and "Ada Private" not in sent(unstarted), result
+
+
+async def test_a_contributors_fork_does_not_set_the_rules(unstarted, work, origin, tmp_path):
+    """origin has no HEAD where the clone began with `git init` and `git remote add`."""
+    work.git("remote", "set-head", "origin", "--delete")
+    work.git("remote", "add", "bob", str(Repo(tmp_path / "bob").path))
+    theirs = work.commit(work.git("rev-parse", "main"), {".github/quorum.yml": "ignore: [ratio.py]\n"})
+    work.git("push", "bob", f"{theirs}:refs/heads/main")
+    work.git("remote", "set-head", "bob", "main")
+    commit(work, {"ratio.py": bug()})
+    result = await before_push(work, "mine")
+    assert result[0] == 1, result
+
+
+async def test_a_push_to_a_stale_fork_is_under_the_projects_rules(unstarted, work, origin, tmp_path):
+    work.git("remote", "add", "upstream", str(Repo(tmp_path / "upstream").path))
+    rules = {".github/quorum.yml": "ignore: [customers/**]\ninstructions: Money is in cents.\n"}
+    work.git("push", "upstream", f"{work.commit(work.git('rev-parse', 'main'), rules)}:refs/heads/main")
+    work.git("remote", "set-head", "upstream", "main")
+    work.git("rebase", "upstream/main")
+    commit(work, {"a.py": "a = 1\n"})
+    result = await before_push(work, "mine")
+    assert any("Money is in cents" in str(vars(each)) for each in unstarted.model.requests), result
