@@ -211,9 +211,16 @@ def test_a_quoted_comment_says_nothing(body):
     "text",
     [
         "dismiss F1 ?. already guards against null",
-        "remember ?? is preferred to || here",
+        "remember `??` is preferred to || here",
         "dismiss F1 -h is handled by argparse",
     ],
 )
 def test_a_reason_may_begin_with_an_operator(text):
     assert not parse(f"/quorum {text}", "quorum").problem
+
+
+@pytest.mark.parametrize(
+    "text", ["override?? what does that do", "override --help please", "dismiss F1 ?? why would I"]
+)
+def test_a_question_that_goes_on_is_no_reason(text):
+    assert parse(f"/quorum {text}", "quorum").problem

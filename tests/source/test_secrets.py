@@ -267,3 +267,8 @@ def test_an_encoded_script_with_no_credential_is_shown():
     )
     text = base64.encodebytes(script).decode()
     assert mask(text) == text
+
+
+@pytest.mark.parametrize("line", ["password: Winter.Is.Coming!", "spring.datasource.password=Winter.Horse!"])
+def test_a_password_of_words_with_dots_is_masked(line):
+    assert "Winter" not in mask(line)

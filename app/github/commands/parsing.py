@@ -53,7 +53,7 @@ _ROLE = re.compile(r"[^\W_][\w+#.-]{0,99}")
 _OPTION = re.compile(r"^-.|[=/*@]")  # what was meant as an argument, and is no word of a sentence
 _FINDING = re.compile(r"(?:[\s:,&、，]|and\b)*[\[(`*#]*[fｆ]([0-9０-９]{1,9})(?![a-z0-9０-９_']|-\w)[\])`*]*", re.I)
 _LONE_NUMBER = re.compile(r"[\s:]*[\[(`*#]*([fl]?)([0-9]{1,9})(?![a-z0-9_-])", re.I)
-_ASKS_HOW = re.compile(r"\s*(?:l?\d+\s*)?(?:[?？؟](?![.?] *\w)|(?:--help|-h|help)\W*$)", re.I)
+_ASKS_HOW = re.compile(r"\s*(?:l?\d+\s*)?(?:[?？؟](?!\. *\w)|--help\b|(?:-h|help)\W*$)", re.I)
 _NEXT_WORD = re.compile(r" +(\w+)")
 _SEPARATOR = re.compile(r"\A\s*(?:[:,：、，]|[-–—.](?=\s|\Z))?\s*")
 _BLOCKS = MarkdownIt("commonmark").disable(["inline", "reference"])
