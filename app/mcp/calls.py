@@ -83,7 +83,8 @@ class Caller:
             raise Refused(f"{missing} that this token may reach." if is_limited else f"{missing}.")
         if role < self.needs:
             raise Refused(f"This token acts as {self.token.person}, who has no write access to {repository.name}.")
-        if self.needs >= Role.WRITE and not await installations.admitted(self.services, repository.owner):
+        where = Where.within(self.token.workspace_id, repository)
+        if self.needs >= Role.WRITE and not await installations.admits_owner_of(self.services, where):
             raise Refused(f"The account {repository.owner} is not among the operator's admitted accounts.")
         return repository
 

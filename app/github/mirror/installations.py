@@ -73,6 +73,13 @@ async def admitted(services: Services, login: str, account_id: int | None = None
     return owns_app or login.lower() in {name.lower().removeprefix("@") for name in others}
 
 
+async def admits_owner_of(services: Services, where: Where) -> bool:
+    """Goes by the account's id if that is known, since the App's owner may have been renamed."""
+    async with services.db.workspace(where.installation_id) as tx:
+        known = await workspaces.get(tx)
+    return await admitted(services, where.owner, known.account_id if known else None)
+
+
 async def active(services: Services) -> list[Workspace]:
     """The workspaces that get reviews."""
     return [

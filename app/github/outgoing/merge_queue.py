@@ -88,7 +88,7 @@ def conclusion_of(conclusions: list[Conclusion | None]) -> Conclusion | None:
 
 async def check_group(services: Services, job: CheckGroup) -> None:
     where = job.where
-    if not await installations.admitted(services, where.owner):
+    if not await installations.admits_owner_of(services, where):
         return
     async with services.db.workspace(where.installation_id) as tx:
         known = await workspaces.repository(tx, where.repository_id)

@@ -103,7 +103,7 @@ async def publish(
     body = await asyncio.to_thread(say, "description", body=proposal.body, actor=actor, as_typed=as_typed)
     if (size := len(body.encode())) > MAX_BYTES:
         raise Refused(f"The body comes to {size:,} bytes as it would be posted, and GitHub takes {MAX_BYTES:,}.")
-    if not await installations.admitted(services, where.owner):
+    if not await installations.admits_owner_of(services, where):
         raise Refused(f"The account {where.owner} is not among the operator's admitted accounts.")
     title = proposal.title if as_typed else _without_mentions(proposal.title, where.owner)
     write = OpenPullRequest(**proposal.model_dump() | {"title": title, "body": body})

@@ -26,6 +26,7 @@ PATCH_SECONDS, PATCH_MEGABYTES = 30, 256  # git holds each patched file, and man
 # With these a small diff could stand for any amount of content.
 _EXPANDING = re.compile(rb"(?m)^(GIT binary patch|copy from |(Binary files|Files) .* differ$)")
 _NO_PREFIXES = re.compile(rb"(?m)^diff --git (.{1,1000}) \1$")  # git would drop the first folder of each path
+_MAIL = re.compile(rb"(?ms)^From [0-9a-f]{40,64} .*?(?=^diff --git |\Z)")
 _FILE_HEADER = re.compile(rb"(?m)^--- .*\n\+\+\+ .*\n(?=@@ )")
 # With these, the same tree on the same parent is always the same commit.
 SIGNATURE = {
@@ -226,7 +227,7 @@ async def patched_paths(git_dir: Path, diff: bytes) -> list[str]:
         raise SourceError("its paths have no prefixes. Make it with `git diff --src-prefix=a/ --dst-prefix=b/`.")
     if not diff.strip():
         return []
-    _, *hunks = _FILE_HEADER.split(diff)
+    _, *hunks = _FILE_HEADER.split(_MAIL.sub(b"", diff))
     changed_lines = len(re.findall(rb"(?m)^(?!-- $)[+-]", b"".join(hunks)))  # `git format-patch` ends with "-- "
     named: set[str] = set()
     for direction in [], ["--reverse"]:
