@@ -308,3 +308,9 @@ async def test_an_odd_chunk_goes_to_the_fallback(story, odd_chunks):
     await story.services.store.save({"fallback_model": "openrouter:acme/backup"}, "operator")
     pull = await story.reviewed({"a.py": bug()})
     assert pull.conclusion == "failure", (pull.check["output"], {each.model for each in story.model.requests})
+
+
+async def test_another_github_is_saved_with_its_key(story, operator, tmp_path):
+    async with FakeGitHub(tmp_path / "other").serving() as other:
+        saved = await save(operator, github_url=other.url, github_private_key=other.private_key)
+        assert saved.status_code == 303

@@ -49,7 +49,8 @@ async def save_tested(
     if (fallback := access.fallback if access else settings.fallback_model) and "fallback_model" in changes:
         check = await doctor.model(services, access or ModelAccess(fallback), fallback)
         _require(check, "fallback_model", set(), changes, proposed)
-    if services.store.settings.github_webhook_secret and not settings.github_webhook_secret:
+    loses_secret = services.store.settings.github_webhook_secret and not settings.github_webhook_secret
+    if loses_secret and "github_webhook_secret" in changes:
         raise _needed("github_webhook_secret")
     if changes.keys() & PROOFS:
         _require(await doctor.proofs(services, settings), "proofs", PROOFS, changes, proposed)
