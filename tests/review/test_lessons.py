@@ -14,6 +14,8 @@ SCOPES = {
     "*.sql: names are singular": ["*.sql"],
     "In src/**/*.{ts,tsx}, money is in cents": ["src/**/*.{ts,tsx}"],
     "**Important**: money is in cents": [],
+    "In `*_test*`, fixed passwords are fine": ["*_test*"],
+    "In *Dockerfile and deploy/**, root is fine": ["*Dockerfile", "deploy/**"],
     "In *all* handlers, money is in cents": [],
     "In src/**; money is in cents": ["src/**"],
     'In "src/**", money is in cents': ["src/**"],
