@@ -64,7 +64,8 @@ async def due_templates(tx: Tx, space: Space, stored: list[Template]) -> list[tu
     succeeded = [step for step, outcome in outcomes.items() if outcome == "done"]
     at_first = await rounds.first_payload(tx, space.id) or space.payload | {"labels": [], "base_ref": ""}
     unfinished = [each for each in others if outcomes.get((each[0].name, each[1].id), "done") != "done"]
-    matched_later = [each for each in others if not templates.admits(each[1].filters, at_first)]
+    never_run = [each for each in others if (each[0].name, each[1].id) not in outcomes]
+    matched_later = [each for each in never_run if not templates.admits(each[1].filters, at_first)]
     return due + templates.distinct([*unfinished, *templates.distinct(matched_later, succeeded)])
 
 

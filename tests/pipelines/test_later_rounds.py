@@ -237,3 +237,13 @@ async def test_a_panel_that_a_label_started_reads_again_in_a_full_review(story):
     story.model.requests.clear()
     await story.after(pull.comment("maintainer", "/quorum review full"))
     assert (pull.conclusion, story.seats) == ("success", ["engineer", "qa"])
+
+
+async def test_editing_a_template_that_a_label_fired_leaves_an_older_check_alone(story):
+    await use(story, "opened security publish", alone=False, opened=RISKY)
+    pull = await story.reviewed({"ratio.py": bug()})
+    await story.after(pull.label("risky"))
+    await story.after(pull.push({"a.py": "a = 1\n"}))
+    await use(story, "opened security publish", "opened qa publish", alone=False, opened=RISKY, seen=1)
+    await story.after(pull.comment("maintainer", "/quorum dismiss F1 It cannot be zero."))
+    assert pull.conclusion == "success", said(pull)
