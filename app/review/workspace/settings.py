@@ -108,7 +108,9 @@ class Shared(Declared):
     language: str = Field(
         "English", min_length=1, max_length=40, title="Language", description="The language of findings and answers."
     )
-    ignore: Globs = Field([], title="Ignored files", description="Globs of files that are named but not read.")
+    ignore: Globs = Field(
+        [], title="Ignored files", description="Globs of files to leave unreviewed. Reviewers can still look them up."
+    )
     guidelines: Globs = Field(
         [], title="More guidelines", description="Globs of further files on the base branch that hold review rules."
     )
