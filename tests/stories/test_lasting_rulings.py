@@ -40,7 +40,7 @@ async def test_a_dismissed_remainder_does_not_clear_the_whole_p0(story):
     assert pull.conclusion == "success"
     story.model.answer = scripted(engineer=[[report("a.py", LINE), submit()]], lead=confirms_all)
     await story.after(pull.push({"guard.py": None}))
-    assert pull.conclusion == "failure"
+    assert pull.conclusion == "failure" and "Close it again" not in story.model.requests[-1].text
 
 
 async def test_a_duplicate_in_another_file_does_not_go_away_with_its_original(story):
@@ -159,3 +159,63 @@ async def test_dismissing_on_a_merged_pull_request_after_a_change_of_rules_does_
     await story.after(first.comment("maintainer", "/quorum dismiss F1 Intended."))
     runs = [(run["conclusion"], run["output"]["title"]) for run in story.repo.checks(sha)]
     assert (first.conclusion, runs[-1][0]) == ("success", "success")
+
+
+async def test_a_withdrawn_p0_returns_when_a_push_deletes_the_bases_guard(story):
+    story.repo.advance({"guard.py": "assert count\n"})
+    pull = await story.reviewed({"a.py": bug()})
+    story.model.answer = scripted(lead=[[rule("F1", "dismiss", "guard.py checks the count.")], [submit("Right.")]])
+    await story.after(pull.reply("writer", pull.inline[0], "guard.py checks for zero first."))
+    assert pull.conclusion == "success"
+    story.model.answer = scripted(engineer=[[report("a.py", LINE), submit()]], lead=confirms_all)
+    await story.after(pull.push({"guard.py": None}))
+    assert pull.conclusion == "failure"
+
+
+async def test_a_thread_hears_nothing_of_a_duplicate_that_awaits_the_lead(story):
+    pull = await story.reviewed({"a.py": bug(), "b.py": bug()})
+    story.model.answer = scripted(lead=[[rule("F1"), rule("F2", "duplicate", of="F1"), submit()]])
+    await story.after(pull.push({"c.py": "c = 1\n"}))
+
+    def fixes_all(request):
+        return Reply([*(rule(each, "fixed") for each in to_verify(request)), submit()])
+
+    story.model.answer = scripted(lead=fixes_all)
+    await story.after(pull.push({"guard.py": "assert count\n"}))
+    said = [each["body"] for each in pull.replies]
+    assert not any("is-proposed" in body for body in said), said
+
+
+@pytest.mark.parametrize("how", ["at a push", "at a reply and again at a push"])
+async def test_a_p0_lowered_at_a_push_is_whole_again_when_the_guard_is_taken_back(story, how):
+    pull = await story.reviewed({"a.py": bug(), "guard.py": "assert count\n", "b.py": "b = 0\n"})
+    story.model.answer = scripted(lead=[[rule("F1", priority="p2", reason="guard.py")], [submit("Right.")]])
+    if "reply" in how:
+        await story.after(pull.reply("writer", pull.inline[0], "guard.py checks for zero first."))
+    await story.after(pull.push({"b.py": "b = 1\n"}))
+    assert pull.conclusion == "success"
+    story.model.answer = panel
+    await story.after(pull.push({"guard.py": None}))
+    assert pull.conclusion == "failure"
+
+
+async def test_a_maintainers_dismissal_of_a_lowered_p0_outlasts_an_unrelated_edit(story):
+    pull = await story.reviewed({"a.py": bug(), "README.md": "Shop\n"})
+    story.model.answer = scripted(lead=[[rule("F1", priority="p1", reason="It is rare.")], [submit("Right.")]])
+    await story.after(pull.reply("writer", pull.inline[0], "Only admins get here."))
+    story.model.answer = panel
+    await story.after(pull.comment("maintainer", "/quorum dismiss F1 It cannot be zero."))
+    await story.after(pull.push({"README.md": "Our shop\n"}))
+    assert pull.conclusion == "success"
+
+
+@pytest.mark.parametrize("ruling", [{"ruling": "dismiss"}, {"priority": "p2"}], ids=["withdrawn", "lowered"])
+async def test_the_lead_is_reminded_why_it_took_back_a_p0_and_the_thread_hears_it_once(story, ruling):
+    pull = await story.reviewed({"a.py": bug()})
+    story.model.answer = scripted(lead=[[rule("F1", reason="Only admins get here.", **ruling)], [submit("Right.")]])
+    await story.after(pull.reply("writer", pull.inline[0], "Nobody can reach that."))
+    said = len(pull.replies)
+    for name in "b.py", "c.py":
+        await story.after(pull.push({name: "b = 1\n"}))
+        assert "again if this still holds: Only admins get here." in story.model.requests[-1].text
+        assert (pull.conclusion, len(pull.replies)) == ("success", said)

@@ -74,8 +74,10 @@ def _reworded(finding: Finding, decision: Decision, at: Circumstances, *, may_lo
     worth_a_reply = priority != finding.priority or code_changed or not finding.posted_in
     if not worth_a_reply or (title, body, priority) == finding.wording:
         return finding
-    basis = _basis(finding, finding.last_whole_diff, at, anywhere=not code_changed and priority != finding.priority)
-    return transitions.restate(finding, title, body, priority, basis)
+    basis = _basis(
+        finding, finding.whole.last_confirmed_diff, at, anywhere=finding.whole.priority.graver_than(priority)
+    )
+    return transitions.restate(finding, title, body, priority, basis, decision.reason)
 
 
 def _closed(finding: Finding, ruling: Ruling, at: Circumstances, *, fixed: bool) -> list[Finding]:
@@ -104,15 +106,16 @@ def _closed(finding: Finding, ruling: Ruling, at: Circumstances, *, fixed: bool)
 def _basis(finding: Finding, since: str, at: Circumstances, *, fixed: bool = False, anywhere: bool = False) -> Basis:
     """Whatever differs since the finding was confirmed may be what the ruling rests on.
 
-    With `anywhere`, the lead takes back what it had confirmed. For a serious finding, any hunk may be the reason.
+    With `anywhere`, the lead takes back what it had confirmed. For a serious finding, any edit may undo the reason.
     """
     then, now = at.change if since == at.change.fingerprint else at.earlier.get(since), at.change
-    rests_on_all = anywhere and finding.status == "open" and finding.priority.serious
-    present = sorted(now.all_keys - then.all_keys if then and not rests_on_all else now.all_keys)
+    present = sorted(now.all_keys - then.all_keys if then else now.all_keys)
     absent = sorted(then.all_edits - now.all_edits) if then else []
     merge_base = at.rules.merge_base if fixed and not present and not absent else None
     was = "open" if finding.status == "open" else "proposed"
-    return Basis(was=was, present=present, absent=absent, merge_base=merge_base)
+    rests_on_all = anywhere and was == "open" and min(finding.priority, finding.whole.priority).serious
+    fingerprint = now.fingerprint if rests_on_all else None
+    return Basis(was=was, present=present, absent=absent, merge_base=merge_base, fingerprint=fingerprint)
 
 
 def _original(finding: Finding, decision: Decision, related: Sequence[Finding]) -> Finding | None:

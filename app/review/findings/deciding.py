@@ -33,7 +33,7 @@ async def apply(
         run_id=call.run_id,
         turn=call.turn,
     )
-    diffs = {finding.last_confirmed_diff, finding.last_whole_diff} - {change.fingerprint}
+    diffs = {finding.last_confirmed_diff, finding.whole.last_confirmed_diff} - {change.fingerprint}
     earlier = {diff: then for diff in diffs if (then := await rounds.prepared_with(tx, space.id, diff))}
     related = await findings.around(tx, finding, decision.named)
     after, *others = rulings.rule(finding, decision, ruling, rulings.Circumstances(rules, change, earlier, related))

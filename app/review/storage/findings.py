@@ -82,6 +82,7 @@ class Basis(BaseModel):
     present: list[str] = []  # the keys of the hunks that had come
     absent: list[str] = []  # the edits that had gone
     merge_base: str | None = None  # set if the hunks were the same, and so only the base can have mended it
+    fingerprint: str | None = None  # set if the lead took back its own word, which any other edit may undo too
 
 
 class Ruling(BaseModel):
@@ -98,6 +99,7 @@ class Ruling(BaseModel):
     basis: Basis | None = None
     lessons: list[int] = []  # those that a dismissal rests on
     undid: Status | None = None  # set by the program, when it finds an earlier ruling void
+    undid_reason: str = ""  # the lead's reason for that ruling, if only the code has changed since
 
 
 class Revision(BaseModel):
@@ -108,6 +110,7 @@ class Revision(BaseModel):
     priority: Priority
     last_confirmed_diff: str  # the change in which it last stood whole
     basis: Basis | None  # what the new wording rests on; None once the finding is whole again
+    lowered: tuple[Priority, str] | None = None  # to what and why, for the lead's next ruling
 
 
 class FindingText(BaseModel):
@@ -170,9 +173,9 @@ class Finding(FindingText):
         return self.title, self.body, self.priority
 
     @property
-    def last_whole_diff(self) -> str:
-        """The change in which it was last confirmed as it had been posted."""
-        return self.revision.last_confirmed_diff if self.revision and self.revision.basis else self.last_confirmed_diff
+    def whole(self) -> "Finding | Revision":
+        """As it was last confirmed, before any rewording that still holds."""
+        return self.revision if self.revision and self.revision.basis else self
 
     @property
     def anchored(self) -> bool:

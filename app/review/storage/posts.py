@@ -95,7 +95,7 @@ async def save_finding(tx: Tx, space: Space, before: Finding, after: Finding) ->
     if after == before:
         return
     await findings.save(tx, after)
-    if after.threaded and after.told_status != before.told_status:
+    if after.threaded and after.told_status not in (before.told_status, "proposed"):
         await put(tx, space, NoteThread(space_id=space.id, finding=after))
     reworded = after.wording != before.wording or (after.revision and after.revision.basis is None)
     if after.threaded and after.status == "open" and after.last_ruled_diff and reworded:
