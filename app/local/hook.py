@@ -108,20 +108,21 @@ async def _new_commits(
     others = [name for name in theirs if name != copy or not origin or origin.endswith(copy)]
     nearest = upstream or await _start(clone, head, [*([copy] if copy in others else []), *bases, *others])
     base = upstream or next(filter(None, [nearest if nearest in bases else None, *bases, nearest, *defaults]), head)
-    if since and nearest and nearest != base:
-        await _check_same_files_ignored(clone, f"{since}...{head}", base, nearest)
+    for other in [] if upstream else [nearest, *(bases or defaults)]:
+        if since and other and other != base:
+            await _check_same_files_ignored(clone, f"{since}...{head}", base, other)
     return Target(base, head, since=since, whole=not since)
 
 
-async def _check_same_files_ignored(clone: Clone, commits: str, base: str, nearest: str) -> None:
+async def _check_same_files_ignored(clone: Clone, commits: str, base: str, other: str) -> None:
     """git cannot tell a second base from a colleague's branch. By the wrong rules, files would be sent or go unread."""
     git_dir = clone.root / await clone.git("rev-parse", "--git-common-dir")
-    files = [await repository_file.read(Snapshot(git_dir, await clone.commit(name))) for name in (base, nearest)]
-    by_base, by_nearest = (file.values.get("ignore", []) for file in files)
+    files = [await repository_file.read(Snapshot(git_dir, await clone.commit(name))) for name in (base, other)]
+    by_base, by_other = (file.values.get("ignore", []) for file in files)
     for path in (await clone.git("diff", "--name-only", "--no-renames", "-z", commits, "--")).split("\0"):
-        if path and globs.matches(path, by_nearest) and not globs.matches(path, by_base):
+        if path and globs.matches(path, by_other) and not globs.matches(path, by_base):
             raise Refused(
-                f"{masked_output(nearest)} ignores {masked_output(path)}, but {base} does not. Review this branch with "
+                f"{masked_output(other)} ignores {masked_output(path)}, but {base} does not. Review this branch with "
                 "`quorum review --base` and the one that it is meant for. Then push with --no-verify."
             )
 

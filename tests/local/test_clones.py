@@ -249,8 +249,8 @@ async def test_a_contributors_fork_does_not_set_the_rules(unstarted, work, origi
     work.git("push", "bob", f"{theirs}:refs/heads/main")
     work.git("remote", "set-head", "bob", "main")
     commit(work, {"ratio.py": bug()})
-    result = await before_push(work, "mine")
-    assert result[0] == 1, result
+    status, _, error = await before_push(work, "mine")
+    assert status == 2 and "bob/main ignores ratio.py" in error
 
 
 async def test_a_push_to_a_stale_fork_is_under_the_projects_rules(unstarted, work, origin, tmp_path):
@@ -262,3 +262,17 @@ async def test_a_push_to_a_stale_fork_is_under_the_projects_rules(unstarted, wor
     commit(work, {"a.py": "a = 1\n"})
     result = await before_push(work, "mine")
     assert any("Money is in cents" in str(vars(each)) for each in unstarted.model.requests), result
+
+
+async def test_a_push_to_a_second_remote_keeps_to_what_the_project_ignores(unstarted, work, tmp_path):
+    """As after `git clone --origin github`, with a fork or a deployment remote that is behind."""
+    for name in "github", "fork":
+        work.git("remote", "add", name, str(Repo(tmp_path / name).path))
+        work.git("push", name, "main")
+    work.git("push", "github", f"{work.commit(work.git('rev-parse', 'main'), IGNORING)}:refs/heads/main")
+    work.git("remote", "set-head", "github", "main")
+    work.git("rebase", "github/main")
+    commit(work, CUSTOMERS | {"a.py": "a = 1\n"})
+    line = f"refs/heads/mine {work.git('rev-parse', 'mine')} refs/heads/mine {'0' * 40}\n"
+    status, _, error = await quorum(work, "review", "--pushed", "--remote", "fork", typed=line)
+    assert (status, unstarted.seats) == (2, []) and "github/main ignores customers/list.py" in error

@@ -37,16 +37,15 @@ def revise(finding: Finding, title: str, body: str, priority: Priority) -> Findi
     return finding.model_copy(update={"title": title, "body": body, "priority": priority})
 
 
-def restate(finding: Finding, title: str, body: str, priority: Priority, basis: Basis, reason: str) -> Finding:
+def restate(finding: Finding, title: str, body: str, priority: Priority, basis: Basis) -> Finding:
     """Rewords a posted finding, as when a push fixes part of it. The whole is kept, since that may be taken back."""
-    whole = finding.whole
+    whole = finding.revision if finding.revision and finding.revision.basis else finding
     kept = Revision(
         title=whole.title,
         body=whole.body,
         priority=whole.priority,
         last_confirmed_diff=whole.last_confirmed_diff,
         basis=basis,
-        lowered=(priority, reason or body) if whole.priority.graver_than(priority) else None,
     )
     return finding.model_copy(update={"title": title, "body": body, "priority": priority, "revision": kept})
 
@@ -157,23 +156,20 @@ def inherit(finding: Finding, head: str, reason: str) -> Finding:
     return _ruled(finding, ("open",), "inherited", Ruling(authority="program", by=PROGRAM, reason=reason, sha=head))
 
 
-def bring_back(finding: Finding, head: str, reason: str, undid_reason: str = "") -> Finding:
+def bring_back(finding: Finding, head: str, reason: str) -> Finding:
     """What closed the finding no longer holds. It counts again, and awaits the lead."""
     basis = finding.ruling and finding.ruling.basis
     was = basis.was if basis else "open" if finding.status == "inherited" or finding.posted_in else "proposed"
-    ruling = Ruling(
-        authority="program", by=PROGRAM, reason=reason, sha=head, undid=finding.status, undid_reason=undid_reason
-    )
+    ruling = Ruling(authority="program", by=PROGRAM, reason=reason, sha=head, undid=finding.status)
     return _ruled(finding, CLOSED, was, ruling, last_ruled_diff="")
 
 
-def restore_posted_wording(finding: Finding, *, keep_reason: bool) -> Finding:
+def restore_posted_wording(finding: Finding) -> Finding:
     """What the lead's rewording rested on no longer holds, so the finding is as it was posted."""
     assert finding.revision
     whole = finding.revision.model_dump(include={"title", "body", "last_confirmed_diff"})
     whole["priority"] = min(finding.priority, finding.revision.priority)
-    lowered = finding.revision.lowered if keep_reason else None
-    whole["revision"] = finding.revision.model_copy(update={"basis": None, "lowered": lowered})
+    whole["revision"] = finding.revision.model_copy(update={"basis": None})
     return require_new_ruling(finding.model_copy(update=whole))
 
 

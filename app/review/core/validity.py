@@ -45,25 +45,24 @@ class Validity:
 
     def finding(self, finding: Finding) -> Finding:
         """The finding without whatever ruling on it is void."""
-        before, basis = finding, finding.revision.basis if finding.revision else None
-        lost_its_fix = not self._holds(basis, exactly=not finding.settled_by_people)
-        if basis and ((is_barred := self._is_rewording_barred(finding)) or lost_its_fix):
-            finding = transitions.restore_posted_wording(finding, keep_reason=not is_barred)
+        before = finding
+        if finding.revision and finding.revision.basis and self._is_rewording_void(finding):
+            finding = transitions.restore_posted_wording(finding)
         # A person who cleared the remainder has not cleared the whole.
-        grew = (lost_its_fix and finding.priority.serious) or finding.priority.graver_than(before.priority)
-        if cause := "fix_changed" if grew and finding.settled_by_people else self._why_closing_is_void(finding):
-            may_still_hold = cause == "fix_changed" and finding.ruled_by("lead")
-            earlier = finding.ruling.reason if finding.ruling and may_still_hold else ""
-            return transitions.bring_back(finding, self.space.head_sha, to_space(cause), earlier)
+        lost_its_fix = finding.priority.serious and before.revision and not self._holds(before.revision.basis)
+        grew = finding.settled_by_people and (lost_its_fix or finding.priority.graver_than(before.priority))
+        if cause := "fix_changed" if grew else self._why_closing_is_void(finding):
+            return transitions.bring_back(finding, self.space.head_sha, to_space(cause))
         return transitions.require_new_ruling(finding) if self._had_other_rules(finding) else finding
 
     def override(self, override: Override | None) -> Override | None:
         return None if override and self._is_barred(override.by) else override
 
-    def _is_rewording_barred(self, finding: Finding) -> bool:
+    def _is_rewording_void(self, finding: Finding) -> bool:
         assert finding.revision
         lowered_p0 = finding.revision.priority == Priority.P0 != finding.priority
-        return (self.second_person and lowered_p0 and finding.posted_in is not None) or self._had_other_rules(finding)
+        barred = self.second_person and lowered_p0 and finding.posted_in is not None
+        return barred or self._had_other_rules(finding) or not self._holds(finding.revision.basis)
 
     def _why_closing_is_void(self, finding: Finding) -> str | None:
         """The name of a sentence in space.j2."""
@@ -92,13 +91,11 @@ class Validity:
     def _had_other_rules(self, finding: Finding) -> bool:
         return self.rules is not None and not set(finding.ruled_under).issubset(self.rules.digests.values())
 
-    def _holds(self, basis: Basis | None, *, exactly: bool = True) -> bool:
-        """Without `exactly`, only the hunks that the ruling followed upon have to stay as they were."""
+    def _holds(self, basis: Basis | None) -> bool:
         if not (basis and self.rules and self.change):
             return True
         return (
             self.change.all_keys.issuperset(basis.present)
             and self.change.all_edits.isdisjoint(basis.absent)
             and basis.merge_base in (None, self.rules.merge_base)
-            and (not exactly or basis.fingerprint in (None, self.change.fingerprint))
         )
