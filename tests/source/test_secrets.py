@@ -252,6 +252,7 @@ def test_wrapped_base64_of_a_file_of_credentials_is_masked():
     [
         "  password: config.dbPassword!,",
         "  secret: options.jwtSecret!,",
+        "  password: config.DB_PASSWORD!,",
         "login(password: passwordField.text!)",
         "let password=user.password!",
     ],

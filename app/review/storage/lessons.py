@@ -21,7 +21,7 @@ MAX_LESSON_CHARACTERS = 2000
 PROMPT_CHARACTERS = 4000
 
 _GLOB = r"""[`"']?(?!/)(?=(?:\{[^\s{}]*\}|[^\s,:`{])*[*/])(?:\{[^\s{}]*\}|[^\s,:;`"'])++[`"']?"""
-_EMPHASIS = re.compile(r"(\*+)[^*./]+[.!]?\1")
+_EMPHASIS = re.compile(r"\*+[^*./\s][^*/]*(?<=\S)\*+(?![\w*]|\.\w)")
 _GLOBS = rf"{_GLOB}(?:(?:,\ |\ and\ ){_GLOB})*"
 _SCOPE = re.compile(rf"(?:(?:code|files|everything) )?(?:in|under) ({_GLOBS})|({_GLOBS}):\s", re.IGNORECASE)
 
@@ -62,8 +62,8 @@ def relevant(lessons: Sequence[Lesson], changed: Sequence[str]) -> list[Lesson]:
 def paths_in(text: str) -> list[str]:
     """The globs that a lesson opens with, as in "In legacy/**, …" or "*.sql: …". Any other path is only talked of."""
     found = _SCOPE.match(text)
-    words = re.findall(_GLOB, found[0]) if found else []
-    named = [word.strip("`\"'").rstrip(".") for word in words if not _EMPHASIS.fullmatch(word)]
+    words = list(re.finditer(_GLOB, found[0])) if found else []
+    named = [word[0].strip("`\"'").rstrip(".") for word in words if not _EMPHASIS.match(text, word.start())]
     try:
         return [globs.check(word) for word in named if "*" in word or word.endswith("/")]
     except ValueError as error:

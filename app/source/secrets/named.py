@@ -44,7 +44,8 @@ _NO_VALUE = re.compile(
 )
 _MADE_UP = re.compile(r"[a-z_-]*(pass|secret|test|example|dummy|fake|change|your)[a-z_-]*\d*[a-z_-]*")
 _IDENTIFIER = re.compile(
-    r"""[$@*]?[A-Za-z_]\w* ([._-]|::) ([\w.:-]|\?\.)* | ([A-Za-z_]+\.)+ ([a-z_][A-Za-z_]* | (?<=env\.)\w+) ! | \$\w+
+    r"""[$@*]?[A-Za-z_]\w* ([._-]|::) ([\w.:-]|\?\.)* | \$\w+
+      | ([A-Za-z_]+\.)+ ([a-z_][A-Za-z_]* | [A-Z_]+ | (?<=env\.)\w+) !
       | \w* (?i:base64|sha\d|utf\d|int\d|md5|oauth2) \w*""",
     re.VERBOSE,
 )
