@@ -54,7 +54,7 @@ async def save_tested(
         raise _needed("github_webhook_secret")
     if changes.keys() & PROOFS:
         _require(await doctor.proofs(services, settings), "proofs", PROOFS, changes, proposed)
-    if changes.keys() & WEBHOOK and manifest.webhook_url(settings):
+    if (changes.keys() & WEBHOOK or loses_secret) and manifest.webhook_url(settings):
         return await _save_with_webhook(services, changes, actor, seen)
     await services.store.save(changes, actor, seen)
     return None
