@@ -26,7 +26,7 @@ PATCH_SECONDS, PATCH_MEGABYTES = 30, 256  # git holds each patched file, and man
 # With these a small diff could stand for any amount of content.
 _EXPANDING = re.compile(rb"(?m)^(GIT binary patch|copy from |(Binary files|Files) .* differ$)")
 _NO_PREFIXES = re.compile(rb"(?m)^diff --git (.{1,1000}) \1$")  # git would drop the first folder of each path
-_MAIL = re.compile(rb"(?ms)^From [0-9a-f]{40,64} .*?(?=^diff --git |\Z)")
+_MAIL = re.compile(rb"(?ms)^From [0-9a-f]{40,64} .*?(?=^diff --git |^--- |\Z)")
 _FILE_HEADER = re.compile(rb"(?m)^--- .*\n\+\+\+ .*\n(?=@@ )")
 # With these, the same tree on the same parent is always the same commit.
 SIGNATURE = {
@@ -238,7 +238,9 @@ async def patched_paths(git_dir: Path, diff: bytes) -> list[str]:
         counts = Counter(decode_path(path) for _, _, path in files)
         # A file that becomes a link is named twice: once removed, and once added.
         if len(counts) > MAX_PATCH_FILES or max(counts.values(), default=0) > 2:
-            raise SourceError(f"it names more than {MAX_PATCH_FILES:,} files, or one file again and again.")
+            raise SourceError(
+                f"it names more than {MAX_PATCH_FILES:,} files, or one file again and again. Send one `git diff`."
+            )
         named |= counts.keys()
     return sorted(named)
 
