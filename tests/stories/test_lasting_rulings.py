@@ -40,7 +40,7 @@ async def test_a_dismissed_remainder_does_not_clear_the_whole_p0(story):
     assert pull.conclusion == "success"
     story.model.answer = scripted(engineer=[[report("a.py", LINE), submit()]], lead=confirms_all)
     await story.after(pull.push({"guard.py": None}))
-    assert pull.conclusion == "failure" and "Close it again" not in story.model.requests[-1].text
+    assert pull.conclusion == "failure" and "Closed because" not in story.model.requests[-1].text
 
 
 async def test_a_duplicate_in_another_file_does_not_go_away_with_its_original(story):
@@ -217,5 +217,5 @@ async def test_the_lead_is_reminded_why_it_took_back_a_p0_and_the_thread_hears_i
     said = len(pull.replies)
     for name in "b.py", "c.py":
         await story.after(pull.push({name: "b = 1\n"}))
-        assert "again if this still holds: Only admins get here." in story.model.requests[-1].text
+        assert "because: Only admins get here." in story.model.requests[-1].text
         assert (pull.conclusion, len(pull.replies)) == ("success", said)

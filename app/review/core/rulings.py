@@ -48,7 +48,7 @@ def rule(finding: Finding, decision: Decision, ruling: Ruling, at: Circumstances
     may_be_fixed = decision.ruling == "fixed" and not (_proof_fails(finding, at.rules) or (protected and same_commit))
     if may_be_fixed or (decision.ruling == "dismiss" and not protected):
         return _closed(finding, ruling, at, fixed=may_be_fixed)
-    if not protected and (original := _original(finding, decision, at.related)):
+    if not (protected or finding.lowered_because) and (original := _original(finding, decision, at.related)):
         original = transitions.escalate(transitions.agree(original, finding), finding.priority)
         return [transitions.merge_into(finding, original, ruling, diff), original]
     if not finding.anchored:
@@ -63,6 +63,9 @@ def _proof_fails(finding: Finding, rules: Rules) -> bool:
 
 
 def _reworded(finding: Finding, decision: Decision, at: Circumstances, *, may_lower: bool) -> Finding:
+    code_changed = finding.last_confirmed_diff != at.change.fingerprint
+    if finding.lowered_because and code_changed and not decision.priority:  # any edit may have undone the argument
+        finding = transitions.restore_posted_wording(transitions.escalate(finding, finding.whole.priority))
     title, body = decision.title or finding.title, decision.body or finding.body
     priority = decision.priority or finding.priority
     priority = priority if may_lower else min(priority, finding.priority)
@@ -70,21 +73,22 @@ def _reworded(finding: Finding, decision: Decision, at: Circumstances, *, may_lo
         return transitions.revise(finding, title, body, priority)
     finding = transitions.escalate(finding, priority)
     # On the same code, other words alone are not worth a reply.
-    code_changed = finding.last_confirmed_diff != at.change.fingerprint
     worth_a_reply = priority != finding.priority or code_changed or not finding.posted_in
     if not worth_a_reply or (title, body, priority) == finding.wording:
         return finding
-    basis = _basis(
-        finding, finding.whole.last_confirmed_diff, at, anywhere=finding.whole.priority.graver_than(priority)
-    )
-    return transitions.restate(finding, title, body, priority, basis, decision.reason)
+    is_partly_fixed = code_changed and body != finding.body
+    is_argued = priority != finding.priority and finding.whole.priority.serious and not is_partly_fixed
+    basis = _basis(finding, finding.whole.last_confirmed_diff, at)
+    return transitions.restate(finding, title, body, priority, basis, (decision.reason or body) if is_argued else "")
 
 
 def _closed(finding: Finding, ruling: Ruling, at: Circumstances, *, fixed: bool) -> list[Finding]:
     # Nothing can have fixed what was found in this round, and a dismissal may get a second opinion.
     fixed = fixed and finding.round_id != ruling.round_id
     cited = set() if fixed else {int(number) for number in re.findall(r"\bL(\d{1,18})\b", ruling.reason)}
-    basis = _basis(finding, finding.last_confirmed_diff, at, fixed=fixed, anywhere=not fixed)
+    basis = _basis(finding, finding.last_confirmed_diff, at, fixed=fixed)
+    if not fixed and finding.posted_in and finding.whole.priority.serious:
+        basis = basis.model_copy(update={"fingerprint": at.change.fingerprint})
     ruling = ruling.model_copy(update={"basis": basis, "lessons": sorted(cited & at.rules.lessons.keys())})
     closed = transitions.close(finding, ruling, at.change.fingerprint, fixed=fixed)
 
@@ -103,19 +107,14 @@ def _closed(finding: Finding, ruling: Ruling, at: Circumstances, *, fixed: bool)
     ]
 
 
-def _basis(finding: Finding, since: str, at: Circumstances, *, fixed: bool = False, anywhere: bool = False) -> Basis:
-    """Whatever differs since the finding was confirmed may be what the ruling rests on.
-
-    With `anywhere`, the lead takes back what it had confirmed. For a serious finding, any edit may undo the reason.
-    """
+def _basis(finding: Finding, since: str, at: Circumstances, *, fixed: bool = False) -> Basis:
+    """Whatever differs since the finding was confirmed may be what the ruling rests on."""
     then, now = at.change if since == at.change.fingerprint else at.earlier.get(since), at.change
     present = sorted(now.all_keys - then.all_keys if then else now.all_keys)
     absent = sorted(then.all_edits - now.all_edits) if then else []
     merge_base = at.rules.merge_base if fixed and not present and not absent else None
     was = "open" if finding.status == "open" else "proposed"
-    rests_on_all = anywhere and was == "open" and min(finding.priority, finding.whole.priority).serious
-    fingerprint = now.fingerprint if rests_on_all else None
-    return Basis(was=was, present=present, absent=absent, merge_base=merge_base, fingerprint=fingerprint)
+    return Basis(was=was, present=present, absent=absent, merge_base=merge_base)
 
 
 def _original(finding: Finding, decision: Decision, related: Sequence[Finding]) -> Finding | None:

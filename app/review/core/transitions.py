@@ -37,15 +37,16 @@ def revise(finding: Finding, title: str, body: str, priority: Priority) -> Findi
     return finding.model_copy(update={"title": title, "body": body, "priority": priority})
 
 
-def restate(finding: Finding, title: str, body: str, priority: Priority, basis: Basis) -> Finding:
+def restate(finding: Finding, title: str, body: str, priority: Priority, basis: Basis, argument: str) -> Finding:
     """Rewords a posted finding, as when a push fixes part of it. The whole is kept, since that may be taken back."""
-    whole = finding.revision if finding.revision and finding.revision.basis else finding
+    whole = finding.whole
     kept = Revision(
         title=whole.title,
         body=whole.body,
         priority=whole.priority,
         last_confirmed_diff=whole.last_confirmed_diff,
         basis=basis,
+        argument=argument or finding.lowered_because,
     )
     return finding.model_copy(update={"title": title, "body": body, "priority": priority, "revision": kept})
 
@@ -54,9 +55,9 @@ def escalate(finding: Finding, priority: Priority) -> Finding:
     """Raises a priority. A finding that has no thread is posted again."""
     if not priority.graver_than(finding.priority):
         return finding
-    return finding.model_copy(
-        update={"priority": priority, "posted_in": finding.posted_in if finding.threaded else None}
-    )
+    posted_in, revision = finding.posted_in if finding.threaded else None, finding.revision
+    revision = revision and revision.model_copy(update={"priority": min(priority, revision.priority)})
+    return finding.model_copy(update={"priority": priority, "posted_in": posted_in, "revision": revision})
 
 
 def judge_proof(finding: Finding, unrelated: bool | None, *, may_set_aside: bool = True) -> Finding:
@@ -156,11 +157,13 @@ def inherit(finding: Finding, head: str, reason: str) -> Finding:
     return _ruled(finding, ("open",), "inherited", Ruling(authority="program", by=PROGRAM, reason=reason, sha=head))
 
 
-def bring_back(finding: Finding, head: str, reason: str) -> Finding:
+def bring_back(finding: Finding, head: str, reason: str, undid_reason: str = "") -> Finding:
     """What closed the finding no longer holds. It counts again, and awaits the lead."""
     basis = finding.ruling and finding.ruling.basis
     was = basis.was if basis else "open" if finding.status == "inherited" or finding.posted_in else "proposed"
-    ruling = Ruling(authority="program", by=PROGRAM, reason=reason, sha=head, undid=finding.status)
+    ruling = Ruling(
+        authority="program", by=PROGRAM, reason=reason, sha=head, undid=finding.status, undid_reason=undid_reason
+    )
     return _ruled(finding, CLOSED, was, ruling, last_ruled_diff="")
 
 

@@ -48,11 +48,14 @@ class Validity:
         before = finding
         if finding.revision and finding.revision.basis and self._is_rewording_void(finding):
             finding = transitions.restore_posted_wording(finding)
-        # A person who cleared the remainder has not cleared the whole.
+        # Whoever cleared the remainder has not cleared the whole.
         lost_its_fix = finding.priority.serious and before.revision and not self._holds(before.revision.basis)
-        grew = finding.settled_by_people and (lost_its_fix or finding.priority.graver_than(before.priority))
+        was_cleared = finding.settled_by_people or finding.status == "duplicate"
+        grew = was_cleared and (lost_its_fix or finding.priority.graver_than(before.priority))
         if cause := "fix_changed" if grew else self._why_closing_is_void(finding):
-            return transitions.bring_back(finding, self.space.head_sha, to_space(cause))
+            may_still_hold = cause == "fix_changed" and not grew
+            earlier = finding.ruling.reason if finding.ruling and may_still_hold else ""
+            return transitions.bring_back(finding, self.space.head_sha, to_space(cause), earlier)
         return transitions.require_new_ruling(finding) if self._had_other_rules(finding) else finding
 
     def override(self, override: Override | None) -> Override | None:
@@ -98,4 +101,5 @@ class Validity:
             self.change.all_keys.issuperset(basis.present)
             and self.change.all_edits.isdisjoint(basis.absent)
             and basis.merge_base in (None, self.rules.merge_base)
+            and basis.fingerprint in (None, self.change.fingerprint)
         )

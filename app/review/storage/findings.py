@@ -82,7 +82,7 @@ class Basis(BaseModel):
     present: list[str] = []  # the keys of the hunks that had come
     absent: list[str] = []  # the edits that had gone
     merge_base: str | None = None  # set if the hunks were the same, and so only the base can have mended it
-    fingerprint: str | None = None  # set if the lead took back its own word, which any other edit may undo too
+    fingerprint: str | None = None  # set if a serious finding was withdrawn, since any edit may undo the reason
 
 
 class Ruling(BaseModel):
@@ -110,7 +110,7 @@ class Revision(BaseModel):
     priority: Priority
     last_confirmed_diff: str  # the change in which it last stood whole
     basis: Basis | None  # what the new wording rests on; None once the finding is whole again
-    lowered: tuple[Priority, str] | None = None  # to what and why, for the lead's next ruling
+    argument: str = ""  # why the lead lowered a serious priority, if that was not for a fix
 
 
 class FindingText(BaseModel):
@@ -176,6 +176,11 @@ class Finding(FindingText):
     def whole(self) -> "Finding | Revision":
         """As it was last confirmed, before any rewording that still holds."""
         return self.revision if self.revision and self.revision.basis else self
+
+    @property
+    def lowered_because(self) -> str:
+        """Empty unless its present priority rests on an argument."""
+        return self.revision.argument if self.revision and self.whole.priority.graver_than(self.priority) else ""
 
     @property
     def anchored(self) -> bool:
