@@ -103,12 +103,14 @@ async def _new_commits(
         return None
     if base:
         return Target(base, head)
+    if upstream:
+        return Target(upstream, head, since=since, whole=not since)
     # The copy of a branch that was begun here is no base. One that was fetched may be.
     origin = await clone.created_from(head)
     others = [name for name in theirs if name != copy or not origin or origin.endswith(copy)]
-    nearest = upstream or await _start(clone, head, [*([copy] if copy in others else []), *bases, *others])
-    base = upstream or next(filter(None, [nearest if nearest in bases else None, *bases, nearest, *defaults]), head)
-    for other in [] if upstream else [nearest, *(bases or defaults)]:
+    nearest = await _start(clone, head, [*([copy] if copy in others else []), *bases, *others])
+    base = nearest if nearest in bases else next(filter(None, [*bases, nearest, *defaults]), head)
+    for other in dict.fromkeys([nearest, *(bases or defaults)]):
         if since and other and other != base:
             await _check_same_files_ignored(clone, f"{since}...{head}", base, other)
     return Target(base, head, since=since, whole=not since)
