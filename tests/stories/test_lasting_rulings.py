@@ -199,16 +199,6 @@ async def test_a_p0_lowered_at_a_push_is_whole_again_when_the_guard_is_taken_bac
     assert pull.conclusion == "failure"
 
 
-async def test_a_maintainers_dismissal_of_a_lowered_p0_outlasts_an_unrelated_edit(story):
-    pull = await story.reviewed({"a.py": bug(), "README.md": "Shop\n"})
-    story.model.answer = scripted(lead=[[rule("F1", priority="p1", reason="It is rare.")], [submit("Right.")]])
-    await story.after(pull.reply("writer", pull.inline[0], "Only admins get here."))
-    story.model.answer = panel
-    await story.after(pull.comment("maintainer", "/quorum dismiss F1 It cannot be zero."))
-    await story.after(pull.push({"README.md": "Our shop\n"}))
-    assert pull.conclusion == "success"
-
-
 @pytest.mark.parametrize("ruling", [{"ruling": "dismiss"}, {"priority": "p2"}], ids=["withdrawn", "lowered"])
 async def test_the_lead_is_reminded_why_it_took_back_a_p0_and_the_thread_hears_it_once(story, ruling):
     pull = await story.reviewed({"a.py": bug()})

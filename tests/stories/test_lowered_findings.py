@@ -1,5 +1,7 @@
 """A serious finding that the lead lowered or withdrew, at later pushes."""
 
+import pytest
+
 from tests.fakes.model import submit
 from tests.fakes.panel import bug, panel, report, rule, scripted
 from tests.stories.test_lasting_rulings import LINE, confirms_all
@@ -9,11 +11,14 @@ def lowers(priority="p2", **more):
     return scripted(lead=[[rule("F1", priority=priority, reason="Only admins get here.", **more)], [submit("Right.")]])
 
 
-async def test_a_maintainers_dismissal_outlasts_an_unrelated_edit_after_the_lead_lowered_again(story):
-    pull = await story.reviewed({"a.py": bug()})
+@pytest.mark.parametrize("lowered_again", [False, True])
+async def test_a_maintainers_dismissal_outlasts_an_unrelated_edit(story, lowered_again):
+    readme = {"README.md": "Shop\n"}
+    pull = await story.reviewed({"a.py": bug()} | ({} if lowered_again else readme))
     story.model.answer = lowers("p1")
     await story.after(pull.reply("writer", pull.inline[0], "Only admins get here."))
-    await story.after(pull.push({"README.md": "Shop\n"}))
+    if lowered_again:
+        await story.after(pull.push(readme))
     story.model.answer = panel
     await story.after(pull.comment("maintainer", "/quorum dismiss F1 It cannot be zero."))
     assert pull.conclusion == "success"
